@@ -20,12 +20,12 @@ from jointinf.labels import Labels
 from jointinf.one_call import solve
 from jointinf.problem import Problem, compile
 from jointinf.ragged import solve_ragged
-from jointinf.registry import available_backends
 from jointinf.results.explanation import Explanation
 from jointinf.results.posterior import Posterior, Posteriors
 from jointinf.results.result import Correction, Result, Stats
 from jointinf.results.results import Results
 from jointinf.results.verdict import Reason, Status
+from jointinf.runtime.registry import available_backends
 from jointinf.scores import Scores
 
 if TYPE_CHECKING:

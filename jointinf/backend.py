@@ -3,9 +3,9 @@
 from collections.abc import Generator, Sequence
 from typing import NamedTuple, Protocol, runtime_checkable
 
-from jointinf.arrays import Floats, Ints
 from jointinf.deadline import Deadline
 from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Floats, Ints
 
 TOLERANCE = 1e-6
 """An optimal reading is proved to be within this many nats of the best."""

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from jointinf.arrays import Bools, Floats, as_array
 from jointinf.labels import Labels
+from jointinf.runtime.arrays import Bools, Floats, as_array
 from jointinf.scores import Scores
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import Any
 import cpmpy as cp
 import numpy as np
 
-from jointinf.arrays import as_array
+from jointinf.runtime.arrays import as_array
 
 
 class Labels:

@@ -14,8 +14,8 @@ from jointinf.inputs.request import Options, Parsed
 from jointinf.model.catalogue import check_variables, flatten, named_array
 from jointinf.model.snapshot import check_model, model_variables, snapshot
 from jointinf.problem import Problem
-from jointinf.registry import resolve
 from jointinf.results.result import Result
+from jointinf.runtime.registry import resolve
 
 CACHED = 16
 """How many models, and how many compiled forms of each, `solve` remembers."""

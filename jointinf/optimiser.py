@@ -7,10 +7,10 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from jointinf.arrays import Bools, Floats, Ints
 from jointinf.backend import TOLERANCE, Found, Item
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 Nogood: TypeAlias = dict[int, int]
 """Values of variables that must not all hold together."""

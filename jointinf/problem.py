@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from jointinf.backend import Backend
-from jointinf.batch import chunks, solve_chunks
 from jointinf.engines.choose import engine_for
 from jointinf.engines.diagnose import answer, conclude
 from jointinf.inputs.request import Goal, Options, Reader, whole_number
 from jointinf.model.catalogue import Catalogue, flatten
 from jointinf.model.form import Rules
 from jointinf.model.snapshot import snapshot
-from jointinf.registry import resolve
 from jointinf.results.explanation import Explanation
 from jointinf.results.posterior import Posterior, Posteriors
 from jointinf.results.result import Context, Result
 from jointinf.results.results import Results
 from jointinf.results.verdict import Answers
+from jointinf.runtime.batch import chunks, solve_chunks
+from jointinf.runtime.registry import resolve
 
 # What only some calls need is imported on first use, which keeps `import jointinf` quick.
 if TYPE_CHECKING:
@@ -182,7 +182,7 @@ class Problem:
 
         `time_limit` holds for the solving, and once more for the explaining.
         """
-        from jointinf.explain import Explainer
+        from jointinf.sat.conflicts import Explainer
 
         evidence, goal = self._reader.read(probs, options, False)
         priced = evidence.price(self._rules)

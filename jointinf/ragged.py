@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Unpack
 from jointinf.inputs.columns import column_values, unpack
 from jointinf.inputs.request import Options
 from jointinf.problem import Problem
-from jointinf.progress import progress_bar
 from jointinf.results.result import Result
+from jointinf.runtime.progress import progress_bar
 from jointinf.scores import Scores
 
 

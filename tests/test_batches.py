@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import jointinf as ji
-from jointinf_bestfirst import BestFirst
+from jointinf.search.bestfirst import BestFirst
 from models import noisy_boards, sudoku
 
 MODEL, CELLS = sudoku()
@@ -95,7 +95,7 @@ def test_an_empty_batch_has_empty_results():
 
 
 def test_the_bar_shows_when_asked_and_never_in_a_log(capsys, monkeypatch):
-    monkeypatch.setattr("jointinf.progress.PATIENCE", 0)
+    monkeypatch.setattr("jointinf.runtime.progress.PATIENCE", 0)
     problem = ji.compile(MODEL, CELLS)
     problem.solve_batch(SCORES)
     assert capsys.readouterr().err == ""

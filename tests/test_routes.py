@@ -105,7 +105,7 @@ def test_the_handover_continues_the_same_stream_of_readings(monkeypatch):
     logits, filled = noisy_boards(1, noise=1.0)
     scores = ji.Scores(logits=logits[0], observed=filled[0])
     expected = ji.compile(model, cells, backend="bestfirst").k_best(scores, 6)
-    monkeypatch.setattr("jointinf_bestfirst.walk.LATER", 0.01)
+    monkeypatch.setattr("jointinf.search.bestfirst.walk.LATER", 0.01)
     results = ji.compile(model, cells).k_best(scores, 6)
     assert (results[0].backend, results[-1].backend) == ("bestfirst", "cpsat")
     assert [r.log_likelihood for r in results] == pytest.approx([r.log_likelihood for r in expected])

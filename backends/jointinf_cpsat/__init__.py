@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from ortools.sat.python import cp_model
 
-from jointinf.arrays import Ints
 from jointinf.deadline import Deadline, TimeUp, interruptible
 from jointinf.errors import BackendError
 from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser, Query
+from jointinf.runtime.arrays import Ints
 from jointinf_cpsat.encoding import Encoding, overflowing
 
 __all__ = ["CpSat"]

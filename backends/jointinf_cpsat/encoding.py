@@ -9,10 +9,10 @@ import numpy as np
 from ortools.sat.python import cp_model
 from ortools.util.python.sorted_interval_list import Domain
 
-from jointinf.arrays import Ints
 from jointinf.errors import TooLargeError
 from jointinf.model.form import AllDifferent, Linear, Literal, Native, Product, Rules, offsets
 from jointinf.optimiser import Query
+from jointinf.runtime.arrays import Ints
 from jointinf.sat.encoder import Encoder
 
 LARGEST = 2**62 - 1

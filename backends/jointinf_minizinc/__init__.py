@@ -10,12 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jointinf.arrays import Ints
 from jointinf.deadline import Deadline, TimeUp, interruptible
 from jointinf.errors import BackendError
 from jointinf.formats import mzn
 from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser, Query
+from jointinf.runtime.arrays import Ints
 
 __all__ = ["MiniZinc"]
 

@@ -8,10 +8,10 @@ import numpy as np
 from pysat.examples import rc2
 from pysat.formula import WCNFPlus
 
-from jointinf.arrays import Ints
 from jointinf.deadline import Deadline, TimeUp, interruptible
 from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser, Query
+from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
 
 __all__ = ["RC2"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import brentq, minimize
 
-from jointinf.arrays import Floats, Ints
 from jointinf.calibration.samples import warn
+from jointinf.runtime.arrays import Floats, Ints
 
 LEAST_PENALTY = 0.01
 """Too weak to move the NLL, yet it keeps the weights finite when one class can be told apart perfectly."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from jointinf.arrays import Floats, Ints
 from jointinf.calibration.samples import checked_samples
+from jointinf.runtime.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

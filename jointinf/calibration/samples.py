@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jointinf.arrays import Floats, Ints, as_array
+from jointinf.runtime.arrays import Floats, Ints, as_array
 
 
 class CalibrationWarning(UserWarning):

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from jointinf.arrays import Bools, Floats, Ints
 from jointinf.calibration import storage
 from jointinf.calibration.fitting import Correction, already_perfect, fit_temperature
 from jointinf.calibration.samples import checked_logits, checked_samples
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 MASK_GAP = 5e3
 """A logit this far below its row's largest is a mask such as -1e4, -1e9 or -inf, not a measurement."""

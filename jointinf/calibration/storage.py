@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from jointinf.files import write_atomically
+from jointinf.runtime.files import write_atomically
 
 FORMAT = "jointinf.calibration"
 VERSION = 1

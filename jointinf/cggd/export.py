@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from jointinf.files import write_atomically
+from jointinf.runtime.files import write_atomically
 
 from .running import device_of, forward, mode
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from jointinf.progress import progress_bar
+from jointinf.runtime.progress import progress_bar
 
 from .constraints import Constraints, as_tuple
 from .gradient import EPS, update

@@ -3,11 +3,11 @@
 from collections.abc import Generator
 from typing import Protocol
 
-from jointinf.arrays import Ints
 from jointinf.inputs.costs import Batch
 from jointinf.inputs.request import Goal
 from jointinf.model.form import Rules
 from jointinf.results.verdict import Answers, Verdict
+from jointinf.runtime.arrays import Ints
 
 Outcomes = Generator[tuple[Ints | None, Verdict], None, None]
 """Accepted readings, best first, and last the verdict on why there are no more."""

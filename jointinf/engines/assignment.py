@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from jointinf.arrays import Bools, Floats, Ints
 from jointinf.engines.bans import is_ban, unbanned
 from jointinf.model.form import AllDifferent, Rules
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 
 class Assignment:

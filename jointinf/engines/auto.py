@@ -1,7 +1,8 @@
 """`auto`: pick the engine from the model's structure."""
 
-from jointinf.diagram.build import Budget, build
-from jointinf.diagram.evaluate import Diagram
+from jointinf.circuit.build import Budget, build
+from jointinf.circuit.evaluate import Diagram
+from jointinf.circuit.steps import OverBudget
 from jointinf.engines import Engine
 from jointinf.engines.assignment import Assignment
 from jointinf.engines.handover import general_solver
@@ -9,10 +10,9 @@ from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.parts import PartsEngine
 from jointinf.engines.search import SearchEngine
 from jointinf.engines.sweep import SweepEngine
-from jointinf.model.components import families
-from jointinf.model.digits import Digits
 from jointinf.model.form import Rules
-from jointinf.model.steps import OverBudget
+from jointinf.passes.components import families
+from jointinf.passes.digits import Digits
 
 SOLVING = Budget(layer=50_000, total=300_000, per_layer=4_000)
 """Past this a diagram is slow to build, and a sweep no faster than a search."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from jointinf.arrays import Bools
 from jointinf.model.form import Clause, Constraint, Rules, offsets
+from jointinf.runtime.arrays import Bools
 
 
 def is_ban(constraint: Constraint) -> bool:

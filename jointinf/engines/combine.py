@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointinf.arrays import Ints
 from jointinf.deadline import Deadline
 from jointinf.engines import Engine, Outcomes
 from jointinf.inputs.costs import Batch
 from jointinf.inputs.request import Goal
 from jointinf.results.verdict import Reason, Status, Verdict, joint
+from jointinf.runtime.arrays import Ints
 
 
 class _Entry(NamedTuple):

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from jointinf.arrays import Bools
 from jointinf.engines import Engine
 from jointinf.inputs.costs import Batch, Evidence, Priced
 from jointinf.inputs.request import Goal
 from jointinf.results.record import Record
 from jointinf.results.verdict import Answers, Reason, Status, Verdict
+from jointinf.runtime.arrays import Bools
 
 PATIENCE = 1.0
 """Seconds, beyond ten times the item's own, that a looser model gets to show a solution. It may be far harder."""

@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from jointinf.arrays import Ints
 from jointinf.backend import Found, Item, Solver
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.errors import TooLargeError
-from jointinf.lazy import Lazy
 from jointinf.model.form import Rules, Table
 from jointinf.optimiser import Optimiser
-from jointinf.registry import adapter
+from jointinf.runtime.arrays import Ints
+from jointinf.runtime.lazy import Lazy
+from jointinf.runtime.registry import adapter
 
 CONFLICTS = 2000
 """Conflicts in one SAT call before CP-SAT takes over."""

@@ -4,16 +4,16 @@ from typing import Self
 
 import numpy as np
 
-from jointinf.arrays import Ints
 from jointinf.deadline import Deadline
 from jointinf.engines import Engine, Outcomes
 from jointinf.engines.combine import Stream, combined
 from jointinf.inputs.costs import Batch
 from jointinf.inputs.given import Given
 from jointinf.inputs.request import Goal
-from jointinf.model.components import Family
 from jointinf.model.form import Rules
+from jointinf.passes.components import Family
 from jointinf.results.verdict import Answers, Reason, Status, Verdict, joint
+from jointinf.runtime.arrays import Ints
 
 
 def share(family: Family, batch: Batch) -> Batch:

@@ -9,16 +9,16 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from jointinf.arrays import Bools, Floats, Ints
 from jointinf.backend import Found, Item
 from jointinf.deadline import Deadline
 from jointinf.engines import Outcomes
 from jointinf.engines.search import SearchEngine
 from jointinf.inputs.costs import Batch
 from jointinf.inputs.request import Goal
-from jointinf.model.digits import Digits
 from jointinf.model.form import Rules
+from jointinf.passes.digits import Digits
 from jointinf.results.verdict import Answers, Reason, Status, Verdict
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 SWEEP_CELLS = 2**24
 """One sweep covers at most this many edges over all its items, so that a deadline is soon noticed."""

@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jointinf.arrays import Floats, Ints
-from jointinf.diagram.build import Budget, Layers, build, keeping
-from jointinf.diagram.evaluate import Diagram
+from jointinf.circuit.build import Budget, Layers, build, keeping
+from jointinf.circuit.evaluate import Diagram
+from jointinf.circuit.steps import OverBudget
 from jointinf.engines import Engine
 from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.parts import PartsEngine, share
 from jointinf.engines.sweep import SweepEngine, pin, slots_of, widened
 from jointinf.errors import TooLargeError
 from jointinf.inputs.costs import Batch
-from jointinf.model.components import Family, families
-from jointinf.model.digits import Digits
 from jointinf.model.form import Rules
-from jointinf.model.steps import OverBudget
+from jointinf.passes.components import Family, families
+from jointinf.passes.digits import Digits
+from jointinf.runtime.arrays import Floats, Ints
 
 WEIGHING = Budget(layer=400_000, total=2_000_000, per_layer=10_000)
 """Larger than the budget for solving, since here no other route can take over."""

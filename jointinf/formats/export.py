@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from jointinf.files import write_atomically
 from jointinf.formats import mzn, wcnf
 from jointinf.inputs.costs import Priced
 from jointinf.model.form import Rules
 from jointinf.optimiser import FIRST_CAP, Query, integer_weights
+from jointinf.runtime.files import write_atomically
 from jointinf.sat.cnf import Cnf
 
 

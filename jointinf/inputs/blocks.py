@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jointinf.arrays import Bools, Ints
 from jointinf.inputs.columns import Header, column_values, unpack
 from jointinf.inputs.forms import Pair
 from jointinf.model.catalogue import Catalogue
+from jointinf.runtime.arrays import Bools, Ints
 from jointinf.scores import Scores
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 from cpmpy.expressions.core import Expression
 from numpy.typing import NDArray
 
-from jointinf.arrays import as_array
 from jointinf.labels import Labels
+from jointinf.runtime.arrays import as_array
 from jointinf.scores import Scores
 
 

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from jointinf.arrays import Bools, Floats, Ints
 from jointinf.backend import Item
 from jointinf.inputs.blocks import Block
 from jointinf.inputs.given import Given
 from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 MAX_ROW_SUM = 1.01
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jointinf.arrays import Bools, Ints
 from jointinf.inputs.columns import Header, unpack
 from jointinf.inputs.forms import Pair
 from jointinf.model.catalogue import Catalogue
+from jointinf.runtime.arrays import Bools, Ints
 
 
 class Given(NamedTuple):

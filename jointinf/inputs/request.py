@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from jointinf.arrays import Bools
 from jointinf.inputs.blocks import Block, Layout, blocks, stacked
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.given import read_given
 from jointinf.model.catalogue import Catalogue, flatten
 from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Bools
 
 
 class Options(TypedDict, total=False):

@@ -8,8 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from jointinf.errors import TooLargeError
-from jointinf.limits import MAX_CONSTRAINT_PARTS
 from jointinf.model.form import Clause, Constraint, Linear, Literal, Source, Terms, Weight, amounts, span
+from jointinf.runtime.limits import MAX_CONSTRAINT_PARTS
 
 LISTED_SIZE = 128
 """An unscored variable with more values than this is handled by arithmetic, not value by value."""

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from cpmpy.expressions.core import Expression
 
-from jointinf.arrays import Ints
 from jointinf.model.expressions import evaluate
 from jointinf.model.private import Negation, Variable
 from jointinf.model.scan import Scanner, name_clash
+from jointinf.runtime.arrays import Ints
 
 
 def flatten(variables: Any) -> tuple[list[Any], tuple[int, ...]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from jointinf.arrays import Ints
+from jointinf.runtime.arrays import Ints
 
 Literal: TypeAlias = tuple[int, int]
 """(variable, mask): true when the bit of the variable's value, counted from its lower bound, is set."""

@@ -7,8 +7,8 @@ import numpy as np
 from cpmpy.expressions.core import Expression
 
 from jointinf.errors import TooLargeError
-from jointinf.limits import MAX_DEPTH
 from jointinf.model.private import Negation, Variable, negated
+from jointinf.runtime.limits import MAX_DEPTH
 
 SAFE_DEPTH = 24
 """The translator recurses this far at most; deeper parts are translated from the bottom up."""

@@ -9,13 +9,13 @@ import numpy as np
 from cpmpy.expressions.core import Expression, Operator
 
 from jointinf.errors import TooLargeError
-from jointinf.limits import MAX_BOUND, MAX_SCORED_DOMAIN, MAX_SLOTS
 from jointinf.model.builder import Builder, of
 from jointinf.model.catalogue import Catalogue, check_variables
 from jointinf.model.expressions import Translator
 from jointinf.model.form import Rules
 from jointinf.model.private import is_described
 from jointinf.model.scan import Scanner, leaves, name_clash
+from jointinf.runtime.limits import MAX_BOUND, MAX_SCORED_DOMAIN, MAX_SLOTS
 
 TEXT_LENGTH = 160
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jointinf.arrays import Floats
 from jointinf.errors import NoSolutionError
-from jointinf.lazy import Lazy
 from jointinf.model.catalogue import Catalogue, flatten
 from jointinf.model.form import Rules
 from jointinf.results.result import Result
 from jointinf.results.results import Results
+from jointinf.runtime.arrays import Floats
+from jointinf.runtime.lazy import Lazy
 
 
 class Posteriors:

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jointinf.arrays import Floats, Ints
 from jointinf.inputs.costs import Priced
 from jointinf.model.form import Rules
 from jointinf.results.verdict import Answers
+from jointinf.runtime.arrays import Floats, Ints
 
 
 class Changes(NamedTuple):

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jointinf.arrays import Bools, Floats
 from jointinf.errors import NoSolutionError
 from jointinf.results.record import Record
 from jointinf.results.result import Context, Result
 from jointinf.results.verdict import Verdict
+from jointinf.runtime.arrays import Bools, Floats
 
 
 class Results(Sequence[Result]):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from jointinf.arrays import Ints
+from jointinf.runtime.arrays import Ints
 
 
 class Status(StrEnum):

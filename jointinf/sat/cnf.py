@@ -9,11 +9,11 @@ from itertools import combinations
 import numpy as np
 from pysat.card import CardEnc, EncType
 
-from jointinf.arrays import Ints
-from jointinf.limits import MAX_CLAUSES
+from jointinf.circuit.steps import OverBudget, steps
 from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms
-from jointinf.model.steps import OverBudget, steps
 from jointinf.optimiser import Query
+from jointinf.runtime.arrays import Ints
+from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat import adders
 from jointinf.sat.adders import Number
 from jointinf.sat.encoder import Encoder

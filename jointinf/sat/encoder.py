@@ -7,9 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from jointinf.arrays import Ints
+from jointinf.circuit.steps import DEAD, OverBudget, Step, steps
 from jointinf.errors import TooLargeError
-from jointinf.limits import MAX_CLAUSES
 from jointinf.model.form import (
     AllDifferent,
     Automaton,
@@ -23,7 +22,8 @@ from jointinf.model.form import (
     Table,
     offsets,
 )
-from jointinf.model.steps import DEAD, OverBudget, Step, steps
+from jointinf.runtime.arrays import Ints
+from jointinf.runtime.limits import MAX_CLAUSES
 
 PAIRS = 4096
 """A sum of two variables with at most this many cases is encoded case by case."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from pysat.solvers import Minicard
 
-from jointinf.arrays import Ints
 from jointinf.deadline import Deadline, GaveUp, TimeUp, interruptible
+from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
 
 QUICK_PROPAGATIONS = 50_000

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointinf.arrays import Bools, Ints
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.inputs.costs import Priced
 from jointinf.results.explanation import Cause, Conflict, Explanation
 from jointinf.results.result import Correction, Result
 from jointinf.results.verdict import Reason, Status
+from jointinf.runtime.arrays import Bools, Ints
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.oracle import Oracle
 

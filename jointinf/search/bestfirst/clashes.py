@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jointinf.arrays import Ints
 from jointinf.model.form import AllDifferent, Clause, Constraint, Linear, Rules, Table
+from jointinf.runtime.arrays import Ints
 
 LARGEST = 128
 """Constraints with more variables, or more values for one, are left to the SAT solver."""

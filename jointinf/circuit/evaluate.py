@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointinf.arrays import Bools, Floats, Ints
-from jointinf.diagram.build import Layers
+from jointinf.circuit.build import Layers
+from jointinf.circuit.steps import DEAD, Step
 from jointinf.model.form import Rules
-from jointinf.model.steps import DEAD, Step
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 BLOCK_CELLS = 2**21
 """Items are evaluated in blocks of about this many states in all, which bounds the memory."""

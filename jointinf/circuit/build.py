@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from jointinf.diagram.order import orders
+from jointinf.circuit.order import orders
+from jointinf.circuit.steps import DEAD, OverBudget, Step, numbered, reduced, steps
 from jointinf.model.form import Automaton, Clause, Constraint, Native, Rules, Source, Table
-from jointinf.model.steps import DEAD, OverBudget, Step, numbered, reduced, steps
 
 ATTEMPTS = 2
 

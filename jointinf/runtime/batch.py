@@ -7,8 +7,8 @@ from jointinf.engines import Engine
 from jointinf.engines.diagnose import answer_afresh
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.request import Goal
-from jointinf.progress import progress_bar
 from jointinf.results.record import Record
+from jointinf.runtime.progress import progress_bar
 
 CHUNK_CELLS = 2**21
 """A chunk's costs have at most this many entries."""
@@ -45,7 +45,7 @@ def solve_chunks(
     if n_jobs == 1:
         solved: Iterator[Record] = (answer_afresh(engine, part, goal) for part in parts)
     else:
-        from jointinf.workers import on_workers
+        from jointinf.runtime.workers import on_workers
 
         solved = on_workers(engine.rules, backend, parts, goal, n_jobs)
     records = []

@@ -9,7 +9,7 @@ from jointinf.errors import BackendError
 
 GROUP = "jointinf.backends"
 BUILT_IN = {
-    "bestfirst": "jointinf_bestfirst:BestFirst",
+    "bestfirst": "jointinf.search.bestfirst:BestFirst",
     "cpsat": "jointinf_cpsat:CpSat",
     "rc2": "jointinf_rc2:RC2",
     "minizinc": "jointinf_minizinc:MiniZinc",

@@ -11,11 +11,11 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple
 
-from jointinf.arrays import Ints
 from jointinf.backend import Item
 from jointinf.deadline import Deadline, GaveUp
+from jointinf.runtime.arrays import Ints
 from jointinf.sat.oracle import Oracle
-from jointinf_bestfirst.levels import Core, Levels
+from jointinf.search.bestfirst.levels import Core, Levels
 
 LATER = 20
 """Readings after the first get this many times the effort: nogoods slow an optimiser about as much."""

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from jointinf.arrays import Ints
+from jointinf.circuit.steps import OverBudget
 from jointinf.model.form import Constraint, Linear, Rules, Source
-from jointinf.model.steps import OverBudget
+from jointinf.runtime.arrays import Ints
 
 WHOLE = 4096
 """The largest domain that stays whole where it cannot be written as digits."""

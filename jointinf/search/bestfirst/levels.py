@@ -8,7 +8,7 @@ import numpy as np
 
 from jointinf.backend import Item
 from jointinf.sat.oracle import Oracle
-from jointinf_bestfirst.clashes import Clashes
+from jointinf.search.bestfirst.clashes import Clashes
 
 Core: TypeAlias = tuple[int, list[int]]
 """Levels that cannot all hold: as a mask, and those that have a next level, the smallest rise first."""

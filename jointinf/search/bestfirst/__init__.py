@@ -6,16 +6,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from jointinf.arrays import Ints
 from jointinf.backend import Found, Item
 from jointinf.deadline import Deadline, GaveUp, TimeUp
-from jointinf.limits import MAX_CLAUSES
 from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Ints
+from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.oracle import Oracle
-from jointinf_bestfirst.clashes import Clashes
-from jointinf_bestfirst.levels import Levels
-from jointinf_bestfirst.walk import Walk
+from jointinf.search.bestfirst.clashes import Clashes
+from jointinf.search.bestfirst.levels import Levels
+from jointinf.search.bestfirst.walk import Walk
 
 __all__ = ["BestFirst"]
 

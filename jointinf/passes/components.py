@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from jointinf.arrays import Ints
 from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Ints
 
 
 @dataclass(frozen=True)
