@@ -1,7 +1,7 @@
 """String classes and the integers that stand for them."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import cpmpy as cp
@@ -9,9 +9,15 @@ import numpy as np
 
 from jointinf.runtime.arrays import as_array
 
+_MARK = "jointinf_labels"
+"""The attribute in which a variable keeps its labels, so that they go wherever it is copied or pickled."""
+
 
 class Labels:
     """Numbers the classes of a classifier from 0, in the order given.
+
+    Args:
+        names: The names in column order, or a dict from column number to name, such as Hugging Face's `id2label`.
 
     Example:
         >>> labels = Labels(["O", "B-PER", "I-PER"])
@@ -19,9 +25,11 @@ class Labels:
         (1, ['O', 'I-PER'])
     """
 
-    def __init__(self, names: Iterable[str]) -> None:
-        if isinstance(names, set | frozenset | dict):
-            raise TypeError("Labels needs the names in column order: pass a list, not a set or a dict.")
+    def __init__(self, names: Iterable[str] | Mapping[Any, str]) -> None:
+        if isinstance(names, set | frozenset):
+            raise TypeError("Labels needs the names in column order: pass a list, not a set.")
+        if isinstance(names, Mapping):
+            names = _by_number(names)
         self.names: tuple[str, ...] = tuple(str(name) for name in names)
         self._numbers = {name: number for number, name in enumerate(self.names)}
         if not self.names:
@@ -55,7 +63,10 @@ class Labels:
     def variables(self, shape: int | tuple[int, ...], name: str | None = None) -> Any:
         """A CPMpy array of variables over these labels; an array also when `shape` is 1."""
         axes = tuple(int(axis) for axis in np.atleast_1d(shape))
-        return cp.intvar(0, len(self) - 1, shape=axes, name=name)
+        variables = cp.intvar(0, len(self) - 1, shape=axes, name=name)
+        for variable in variables.flat:
+            setattr(variable, _MARK, self)
+        return variables
 
     def decode(self, numbers: Any) -> Any:
         """The name of a number, or an array of names of the same shape as `numbers`."""
@@ -65,3 +76,19 @@ class Labels:
             raise ValueError(f"{outside.flat[0]} is not the number of a label (0..{len(self) - 1}).")
         names = np.array(self.names)[array.astype(np.int64)]
         return names if array.ndim else str(names)
+
+
+def labels_of(variable: Any) -> Labels | None:
+    """The labels whose `variables` made this one variable; None for anything else."""
+    return getattr(variable, _MARK, None)
+
+
+def _by_number(id2label: Mapping[Any, Any]) -> list[str]:
+    """The names in a dict whose keys are column numbers, which JSON turns into strings."""
+    names = {str(number): name for number, name in id2label.items() if isinstance(name, str)}
+    if missing := [number for number in range(len(id2label)) if str(number) not in names]:
+        raise ValueError(
+            f"A dict for Labels must give a name to each column number from 0 to {len(id2label) - 1}, as id2label "
+            f"does, but this one has none for {missing[0]}. Pass id2label, not label2id, or a list in column order."
+        )
+    return [names[str(number)] for number in range(len(names))]

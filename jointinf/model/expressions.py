@@ -211,7 +211,13 @@ def integer(constant: Any) -> int:
     """A constant of a model as a Python integer."""
     if _is_integer(constant) or (isinstance(constant, float | np.floating) and constant.is_integer()):
         return int(constant)
-    raise TypeError(f"holds {constant!r}, which is not an integer. Scale it, for example to cents.")
+    if isinstance(constant, str):
+        advice = f"A variable holds a label's number: with labels = Labels([...]), write labels[{str(constant)!r}]."
+    elif isinstance(constant, float | np.floating) and np.isfinite(constant):
+        advice = "Multiply both sides until every number is whole, as in counting cents."
+    else:
+        advice = "Rules take CPMpy variables and numbers of the type int."
+    raise TypeError(f"holds {constant!r}, which is not an integer. {advice}")
 
 
 def _is_integer(constant: Any) -> bool:
