@@ -104,8 +104,8 @@ three = cp.intvar(0, 2, shape=3, name="three")
     ("call", "message"),
     [
         (lambda: rules.pattern(three, r"(a)\1", "abc"), "does not support"),
-        (lambda: rules.pattern(three, r"a(?=b)", "abc"), "does not support"),
-        (lambda: rules.pattern(three, r"a^b", "abc"), "does not support"),
+        (lambda: rules.pattern(three, r"(?<=b)a", "abc"), "does not support"),
+        (lambda: rules.pattern(three, r"a\Bb", "abc"), "does not support"),
         (lambda: rules.pattern(three, r"a*+", "abc"), "does not support"),
         (lambda: rules.pattern(three, r"(a", "abc"), "not a regular expression"),
         (lambda: rules.bio(three, ["O", "B-X", "E-X"]), "'E-X' is not"),

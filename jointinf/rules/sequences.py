@@ -6,10 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 import cpmpy as cp
+import numpy as np
 
 from jointinf.labels import Labels
 from jointinf.rules.operands import expressions, row
-from jointinf.rules.regex import Moves, automaton
+from jointinf.rules.regex import dfa
+from jointinf.rules.syntax import Regex
 
 
 def bio(tags: Any, labels: Labels | Iterable[str]) -> Any:
@@ -26,7 +28,7 @@ def bio(tags: Any, labels: Labels | Iterable[str]) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _bio_moves(labels: Labels) -> Moves:
+def _bio_moves(labels: Labels) -> list[tuple[int, int, int]]:
     """State 0 is outside any entity that can continue; each other state is inside one type."""
     parsed = []
     for name in labels:
@@ -43,7 +45,7 @@ def _bio_moves(labels: Labels) -> Moves:
     return moves
 
 
-def pattern(chars: Any, regex: str, labels: Labels | Iterable[str]) -> Any:
+def pattern(chars: Any, regex: Regex, labels: Labels | Iterable[str]) -> Any:
     """The labels of some variables, joined, match a whole regular expression.
 
     Args:
@@ -52,7 +54,9 @@ def pattern(chars: Any, regex: str, labels: Labels | Iterable[str]) -> Any:
         labels: The text of each value: usually one character, but any string will do, and "" is a blank.
     """
     members = expressions(row(chars, "pattern"), "pattern")
-    moves, accepting = automaton(regex, Labels(labels).names)
-    rule = cp.Regular(members, moves, 0, accepting) if moves else cp.BoolVal(False)
-    rule.set_description(f"the pattern {regex}")
+    table, accepting = dfa(regex, Labels(labels).names, len(members), any_longer=True)
+    at, value = np.nonzero(table >= 0)
+    moves = list(zip(at.tolist(), value.tolist(), table[at, value].tolist(), strict=True))
+    rule = cp.Regular(members, moves, 0, np.flatnonzero(accepting).tolist()) if moves else cp.BoolVal(False)
+    rule.set_description(f"the pattern {getattr(regex, 'pattern', regex)}")
     return rule
