@@ -1,18 +1,24 @@
 """Rules over digits: numbers and check digits."""
 
+import string
 from typing import Any
 
 import cpmpy as cp
 from cpmpy.expressions.utils import get_bounds
 
+from jointinf.labels import labels_of
 from jointinf.rules.operands import expressions, row
 
+_CHARACTERS = string.digits + string.ascii_uppercase
 _DOUBLED = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9]
 
 
 def number(digits: Any) -> Any:
-    """The number that some decimal digits spell, the most significant first."""
-    members = row(digits, "number")
+    """The number that some decimal digits spell, the most significant first.
+
+    It is undefined where one of them is outside 0..9, which makes the nearest condition around it false.
+    """
+    members = [cp.Element(list(range(10)), x) if _within([x], 9, "number") else x for x in row(digits, "number")]
     return cp.sum([10**place * digit for place, digit in enumerate(reversed(members))])
 
 
@@ -28,7 +34,7 @@ def luhn(digits: Any) -> Any:
 
 
 def iban(country: str, digits: Any) -> Any:
-    """The modulo-97 check of an IBAN. It does not know each country's length or layout.
+    """The modulo-97 check of an IBAN, whose check digits are 02 to 98. It knows no country's length or layout.
 
     Args:
         country: The two letters that the IBAN starts with, such as "DE".
@@ -42,6 +48,8 @@ def iban(country: str, digits: Any) -> Any:
         raise ValueError("iban takes two check digits and then the account, so at least 3 characters.")
     check, account = members[:2], members[2:]
     in_range = _within(check, 9, "iban") + _within(account, 35, "iban")
+    # 00, 01 and 99 leave the same remainders as 97, 98 and 02, but are never issued.
+    in_range += [cp.any([check[0] != 0, check[1] > 1]), cp.any([check[0] != 9, check[1] != 9])]
     code = int(country[0], 36) * 100 + int(country[1], 36)
     if any(low < 10 <= high for low, high in map(get_bounds, account)):
         return cp.all([*in_range, _iban_automaton(code, check, account)])
@@ -65,8 +73,21 @@ def _within(members: list[Any], most: int, rule: str) -> list[Any]:
     """Constraints that keep to 0..most the members whose domains do not."""
     limits = []
     for member in members:
+        _check_labels(member, most, rule)
         low, high = get_bounds(member)
         if high < 0 or low > most:
             raise ValueError(f"{rule} needs a value in 0..{most} where it has {member}.")
         limits += [member >= 0] * (low < 0) + [member <= most] * (high > most)
     return limits
+
+
+def _check_labels(member: Any, most: int, rule: str) -> None:
+    """Refuse a variable whose labels say that its values mean something else. Spare letters are just ruled out."""
+    for value, name in enumerate(labels_of(member) or ()):
+        if not (name.upper() == _CHARACTERS[value] if value <= most else len(name) == 1 and name.isalpha()):
+            reads = f"as {_CHARACTERS[value]!r}" if value <= most else "as no character"
+            raise ValueError(
+                f"{rule} reads the value {value} {reads}, but {member} has the label {name!r} for it. Use variables of "
+                f"Labels({_CHARACTERS[: most + 1]!r}), and name the scores' columns with Scores(..., values=). "
+                "If the scores are CTC frames, with a blank, use Text and Frames."
+            )

@@ -1,15 +1,23 @@
-"""Check the variables that a rule is given."""
+"""Check the variables that a rule is given, and state an automaton over them."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
+import cpmpy as cp
 import numpy as np
 from cpmpy.expressions.core import Expression
 
+from jointinf.labels import Labels, labels_of
 from jointinf.model.catalogue import flatten
+from jointinf.model.private import Variable
+
+Moves: TypeAlias = list[tuple[int, int, int]]
+"""(state, value, next state)."""
 
 
 def row(variables: Any, rule: str) -> list[Any]:
     """A variable, or one row of variables and integers, as a list."""
+    if np.ma.is_masked(variables):
+        raise ValueError(f"{rule} takes no masked places. To leave them out, pass variables.compressed().")
     members, shape = flatten(variables)
     if len(shape) > 1 or not members:
         raise ValueError(f"{rule} takes one non-empty row of variables, but these have the shape {shape}.")
@@ -24,3 +32,33 @@ def expressions(members: list[Any], rule: str) -> list[Any]:
     if anchor is None:
         raise ValueError(f"{rule} needs at least one variable.")
     return [x if isinstance(x, Expression) else 0 * anchor + x for x in members]
+
+
+def labelled_row(variables: Any, labels: Labels, rule: str) -> list[Any]:
+    """A row of expressions whose values the labels name."""
+    members = row(variables, rule)
+    for member in members:
+        # The bounds of any other expression may be loose.
+        if isinstance(member, Variable | int):
+            low, high = (member, member) if isinstance(member, int) else (member.lb, member.ub)
+            if low < 0 or high >= len(labels):
+                raise ValueError(
+                    f"{rule} has labels for the values 0..{len(labels) - 1}, but {member} takes {low}..{high}. List a "
+                    "label for each value from 0, or make the variables with Labels(labels).variables(n)."
+                )
+    for own in {id(own): own for own in map(labels_of, members) if own is not None}.values():
+        # Other names are a choice, such as "" for "<pad>". The same name for another value is a slip.
+        for value, name in enumerate(own):
+            if name != labels.names[value] and name in labels:
+                raise ValueError(
+                    f"The variables have the label {name!r} for the value {value}, but {rule} was given it for "
+                    f"{labels[name]}. Pass the Labels that made the variables."
+                )
+    return expressions(members, rule)
+
+
+def regular(members: list[Any], moves: Moves, accepting: list[int], says: str) -> Any:
+    """The rule that an automaton accepts the members, from state 0. Messages show it as `says`."""
+    rule = cp.Regular(members, moves, 0, accepting) if moves else cp.BoolVal(False)
+    rule.set_description(says)
+    return rule

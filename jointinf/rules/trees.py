@@ -1,48 +1,74 @@
-"""Rules over a tree of labels."""
+"""Rules over a hierarchy of labels."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import cpmpy as cp
+import numpy as np
 import pandas as pd
 
+from jointinf.model.private import Variable
 from jointinf.rules.operands import row
 
 
-def hierarchy(nodes: Any, parent: Iterable[Any], *, single_path: bool) -> Any:
-    """A label holds only if its parent does. Leaves may lie at any depth, and there may be several roots.
+def hierarchy(nodes: Any, parent: Iterable[Any] | Mapping[Any, Any], *, single_path: bool) -> Any:
+    """A label holds only if all its parents do. Leaves may lie at any depth, and there may be several roots.
 
     Args:
-        nodes: One Boolean variable for each label.
-        parent: For each label, the position of its parent; -1 or None for a root.
-        single_path: Whether exactly one path, from a root all the way to a leaf, holds.
+        nodes: One Boolean variable for each label, in a row or in a dict by label.
+        parent: For each label its parent, or a list of its parents; -1 or None for a root. Or a dict from
+            child to the same, which may leave out the roots. A label is given by its variable or that one's
+            name, and by its position in a row or its key in a dict.
+        single_path: Whether exactly one leaf holds, with all that lies above it and nothing else. In a tree
+            that is one path.
     """
-    members = row(nodes, "hierarchy")
-    if not all(isinstance(node, int) or node.get_bounds() == (0, 1) for node in members):
+    keyed = isinstance(nodes, Mapping)
+    members = row(list(nodes.values()) if keyed else nodes, "hierarchy")
+    if not all(node in (0, 1) if isinstance(node, int) else node.get_bounds() == (0, 1) for node in members):
         raise TypeError("hierarchy takes Boolean variables, one for each label.")
-    children = _children(list(parent), len(members))
+    parents = _parents(parent, list(nodes) if keyed else list(range(len(members))), members)
+    children: dict[int, list[Any]] = {}
+    for node, above in enumerate(parents):
+        for at in above:
+            children.setdefault(at, []).append(members[node])
+    if single_path and max(map(len, parents)) <= 1:
+        roots = [node for node, above in zip(members, parents, strict=True) if not above]
+        return cp.all([cp.sum(roots) == 1, *[cp.sum(below) == members[at] for at, below in children.items()]])
+    rules = [child <= members[at] for at, below in children.items() for child in below]
     if single_path:
-        rules = [
-            cp.sum([members[i] for i in below]) == (members[at] if at >= 0 else 1) for at, below in children.items()
-        ]
-    else:
-        rules = [members[i] <= members[at] for at, below in children.items() if at >= 0 for i in below]
+        rules += [cp.sum(below) >= members[at] for at, below in children.items()]
+        rules.append(cp.sum([node for at, node in enumerate(members) if at not in children]) == 1)
     return cp.all(rules)
 
 
-def _children(parent: list[Any], n: int) -> dict[int, list[int]]:
-    """The children of each inner node, and under -1 the roots."""
-    if len(parent) != n:
-        raise ValueError(f"There are {n} nodes, but parent has {len(parent)} entries.")
-    children = defaultdict(list)
-    for node, above in enumerate(parent):
-        if not pd.isna(above) and above not in range(-1, n):
-            raise ValueError(f"parent[{node}] is {above!r}. It must be a position in 0..{n - 1}, or -1 for a root.")
-        children[-1 if pd.isna(above) else int(above)].append(node)
-    reached = [-1]
-    for node in reached:
-        reached += children.get(node, [])
-    if len(reached) <= n:
-        raise ValueError(f"Node {min(set(range(n)) - set(reached))} has no root above it: parent has a cycle.")
-    return children
+def _parents(parent: Any, keys: list[Any], members: list[Any]) -> list[list[int]]:
+    """The positions of each node's parents."""
+    known = {node.name: at for at, node in enumerate(members) if isinstance(node, Variable)}
+    known |= {key: at for at, key in enumerate(keys)}
+
+    def position(node: Any, where: str) -> int:
+        if (key := node.name if isinstance(node, Variable) else node) not in known:
+            raise ValueError(
+                f"{where} is {node!r}, which is none of the nodes {keys[0]!r}..{keys[-1]!r}, nor one's variable or "
+                "name. A root's parent is -1 or None. To use labels of your own, pass nodes as {label: variable}."
+            )
+        return known[key]
+
+    # A Series that is numbered afresh says no more than a list does.
+    if isinstance(parent, Mapping) or (isinstance(parent, pd.Series) and list(parent.index) != [*range(len(parent))]):
+        entries = [(position(child, "A key of parent"), above) for child, above in parent.items()]
+    elif len(entries := list(enumerate(parent))) != len(keys):
+        raise ValueError(f"There are {len(keys)} nodes, but parent has {len(entries)} entries.")
+    parents: dict[int, list[int]] = {node: [] for node in range(len(keys))}
+    for node, above in entries:
+        for one in above if pd.api.types.is_list_like(above) and not isinstance(above, Variable) else [above]:
+            if isinstance(one, Variable) or not (
+                one is np.ma.masked or pd.isna(one) or (one == -1 and -1 not in known)
+            ):
+                parents[node].append(position(one, f"parent[{keys[node]!r}]"))
+    try:
+        TopologicalSorter(parents).prepare()
+    except CycleError as error:
+        raise ValueError(f"parent has a cycle, through the nodes {[keys[at] for at in error.args[1]]}.") from None
+    return [sorted(set(above)) for above in parents.values()]
