@@ -9,6 +9,8 @@ import numpy as np
 
 from jointinf.backend import TOLERANCE, Found, Item
 from jointinf.deadline import Deadline, TimeUp
+from jointinf.errors import BackendError
+from jointinf.model.completion import Completion
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
@@ -31,7 +33,10 @@ class Query(NamedTuple):
 
 
 class Optimiser(ABC):
-    """A `Solver` made from `minimise`. Threads share it, so `minimise` must keep no state."""
+    """A `Solver` made from `minimise`. Threads share it, so `minimise` must keep no state.
+
+    Every answer is checked against the rules and the query, and a wrong one raises `BackendError`.
+    """
 
     capacity = 2**53
     """The largest sum of weights that the solver handles exactly."""
@@ -39,6 +44,8 @@ class Optimiser(ABC):
     def __init__(self, rules: Rules, name: str) -> None:
         self.rules = rules
         self.name = name
+        self._completion = Completion(rules)
+        self._highest = np.array(rules.upper[: rules.n_user], dtype=np.int64)
 
     @abstractmethod
     def minimise(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
@@ -47,6 +54,35 @@ class Optimiser(ABC):
         Raise `TimeUp` if the deadline comes with neither.
         """
 
+    def _checked(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
+        if (answer := self.minimise(query, deadline)) is None:
+            return None
+        if fault := self._fault(values := np.asarray(answer[0]), query):
+            raise BackendError(
+                f"The backend {self.name!r} gave a wrong answer. {fault} "
+                "The fault is in that solver or its adapter, so use another backend."
+            )
+        return values.astype(np.int64, copy=False), answer[1]
+
+    def _fault(self, values: Ints, query: Query) -> str | None:
+        """What is wrong with an answer, if anything."""
+        rules = self.rules
+        if values.shape != (rules.n_user,) or (values.size and values.dtype.kind not in "iub"):
+            return f"It is {values.dtype} of shape {values.shape}, not an integer for each of {rules.n_user} variables."
+        values = values.astype(np.int64, copy=False)
+        plain = values.tolist()
+        for v in np.flatnonzero((values < rules.lowest) | (values > self._highest)).tolist():
+            return f"{rules.names[v]} is {plain[v]}, outside {rules.lower[v]}..{rules.upper[v]}."
+        for v in np.flatnonzero(query.forbidden[values[: rules.n_scorable] + rules.shifts]).tolist():
+            return f"{rules.names[v]} is {plain[v]}, which was ruled out."
+        for v, value in query.given.items():
+            if plain[v] != value:
+                return f"{rules.names[v]} is {plain[v]}, but was given as {value}."
+        if any(all(plain[v] == value for v, value in nogood.items()) for nogood in query.nogoods):
+            return "It repeats an answer that was ruled out."
+        broken = self._completion.broken(plain)
+        return f"{rules.blame(broken.position)} does not hold." if broken else None
+
     def fresh(self) -> Self:
         return self
 
@@ -54,7 +90,7 @@ class Optimiser(ABC):
         deadline.check()
         weights = np.zeros(self.rules.n_slots, dtype=np.int64)
         query = Query(weights, weights > 0, _part(values, same), [_part(values, differ)])
-        answer = self.minimise(query, deadline)
+        answer = self._checked(query, deadline)
         return None if answer is None else answer[0]
 
     def readings(self, item: Item, deadline: Deadline, seen: Sequence[Ints] = ()) -> Generator[Found, None, None]:
@@ -80,7 +116,7 @@ class Optimiser(ABC):
                 return Found(best, self.name, True, upper - lower)
             try:
                 deadline.check()
-                answer = self.minimise(Query(weights, forbidden, item.given, nogoods), deadline)
+                answer = self._checked(Query(weights, forbidden, item.given, nogoods), deadline)
             except TimeUp:
                 if best is None:
                     raise

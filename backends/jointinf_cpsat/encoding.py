@@ -10,6 +10,7 @@ from ortools.sat.python import cp_model
 from ortools.util.python.sorted_interval_list import Domain
 
 from jointinf.errors import TooLargeError
+from jointinf.model.completion import essential
 from jointinf.model.form import AllDifferent, Linear, Literal, Native, Product, Rules, offsets
 from jointinf.optimiser import Query
 from jointinf.runtime.arrays import Ints
@@ -43,7 +44,7 @@ class Encoding(Encoder):
         self._integers: dict[int, int] = {}
         self._ranges: dict[Literal, int] = {}
         self._slots = self.slot_literals()
-        for position in _needed(rules):
+        for position in essential(rules):
             self.post_at(position, [])
         places = [self._places(variable) for variable in range(rules.n_user)]
         for variable in self._values.keys() & self._integers.keys():
@@ -224,21 +225,6 @@ def overflowing(rules: Rules) -> int | None:
         elif isinstance(constraint, Product) and max(map(reach.__getitem__, constraint.scope)) > LARGEST:
             return position
     return None
-
-
-def _needed(rules: Rules) -> list[int]:
-    """The constraints to post: none that a native one covers, and only the definitions that those use."""
-    definitions = defaultdict(list)
-    needed = []
-    for position, source in enumerate(rules.sources):
-        if source.defines >= 0:
-            definitions[source.defines].append(position)
-        elif not source.covered:
-            needed.append(position)
-    for position in needed:
-        for variable in rules.constraints[position].scope if definitions else ():
-            needed += definitions.pop(variable, [])
-    return sorted(needed)
 
 
 def _new(proto: Any, low: int, high: int) -> int:

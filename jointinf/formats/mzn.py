@@ -1,6 +1,7 @@
 """Write MiniZinc that releases from 2.6 on accept. Every identifier is generated, so no name can break it."""
 
 from collections.abc import Iterable, Sequence
+from typing import assert_never
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from jointinf.model.form import (
     Constraint,
     Linear,
     Literal,
+    Native,
     Product,
     Rules,
     Table,
@@ -86,7 +88,10 @@ def _constraint(rules: Rules, constraint: Constraint, position: int) -> list[str
             return [f"constraint table({_names(scope)}, {_matrix(rows)});"]
         case Automaton():
             return _automaton(constraint, f"a{position}")
-    return []
+        case Native():
+            return []  # The constraints that it covers are written in its place.
+        case _:
+            assert_never(constraint)
 
 
 def _automaton(automaton: Automaton, name: str) -> list[str]:

@@ -1,5 +1,6 @@
-"""The flat form of a model: numbered variables and six kinds of constraint. Backends see only this."""
+"""The flat form of a model: numbered variables and seven kinds of constraint. Backends see only this."""
 
+import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -78,20 +79,33 @@ class Product(_Scoped):
     """The first variable times the second is the third."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Table(_Scoped):
     """The variables equal one of the rows, which count each value from its variable's lower bound."""
 
     rows: tuple[tuple[int, ...], ...]
 
+    @cached_property
+    def endings(self) -> dict[tuple[int, ...], list[int]]:
+        """For each row without its last entry, the entries that complete it."""
+        endings: dict[tuple[int, ...], list[int]] = {}
+        for row in self.rows:
+            endings.setdefault(row[:-1], []).append(row[-1])
+        return endings
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Automaton(_Scoped):
     """The variables spell a word that leads from state 0 to an accepting state."""
 
     transitions: tuple[tuple[int, int, int], ...]
     """(state, value, next state), at most one for each state and value."""
     accepting: frozenset[int]
+
+    @cached_property
+    def moves(self) -> dict[tuple[int, int], int]:
+        """The next state for a state and a value."""
+        return {(state, value): to for state, value, to in self.transitions}
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +115,7 @@ class Native(_Scoped):
     A "circuit" lists successors. A "cumulative" lists starts, durations, demands, then the capacity.
     """
 
-    kind: str
+    kind: typing.Literal["circuit", "cumulative"]
 
 
 Constraint: TypeAlias = Clause | Linear | AllDifferent | Product | Table | Automaton | Native

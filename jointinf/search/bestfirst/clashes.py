@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from jointinf.model.form import AllDifferent, Clause, Constraint, Linear, Rules, Table
+from jointinf.model.holds import holds
 from jointinf.runtime.arrays import Ints
 
 LARGEST = 128
@@ -76,15 +77,9 @@ class Clashes:
 def _barred(rules: Rules, constraint: Constraint, variable: int, offset: int, other: int) -> Iterable[int]:
     """The values of `other` that a constraint on two variables forbids with one value of `variable`."""
     candidates = range(rules.sizes[other])
-    if isinstance(constraint, Table):
-        mine = constraint.scope.index(variable)
-        return set(candidates).difference([row[1 - mine] for row in constraint.rows if row[mine] == offset])
-    assert isinstance(constraint, Clause | Linear)
-    excuses = dict(constraint.literals if isinstance(constraint, Clause) else constraint.unless)
-    if excuses.get(variable, 0) >> offset & 1:
-        return ()
-    unexcused = [k for k in candidates if not excuses.get(other, 0) >> k & 1]
-    if isinstance(constraint, Clause):
-        return unexcused
-    own, theirs = (rules.amounts(v, dict(constraint.terms).get(v, 0)) for v in (variable, other))
-    return [k for k in unexcused if not constraint.accepts(own[offset] + theirs[k])]
+    if isinstance(constraint, Linear) and not constraint.unless:
+        # Pairs of this kind come in thousands, and reading the amounts once is ten times faster than `holds`.
+        own, theirs = (rules.amounts(v, dict(constraint.terms)[v]) for v in (variable, other))
+        return [k for k in candidates if not constraint.accepts(own[offset] + theirs[k])]
+    lower, value = rules.lower, rules.lower[variable] + offset
+    return [k for k in candidates if not holds(constraint, {variable: value, other: lower[other] + k}, lower)]
