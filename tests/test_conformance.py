@@ -1,10 +1,13 @@
 """What every backend must do, checked against brute force. `--backend NAME` runs it on your own."""
 
+import copy
+import functools
 import math
 
 import cpmpy as cp
 import numpy as np
 import pytest
+from cpmpy.transformations.get_variables import get_variables
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -131,8 +134,10 @@ def test_a_batch_matches_brute_force_item_by_item(any_backend):
     check()
 
 
+# Every solution costs a solve, so no constraint has more than 81 assignments.
 x = cp.intvar(0, 2, shape=3, name="x")
-y = cp.intvar(-1, 3, shape=3, name="y")
+y = cp.intvar(-1, 2, shape=3, name="y")
+z = cp.intvar(-1, 1, shape=3, name="z")
 b = cp.boolvar(shape=3, name="b")
 MOVES = [("a", 0, "a"), ("a", 1, "b"), ("b", 1, "c"), ("b", 0, "a"), ("c", 2, "a")]
 EDGES = [("r", 0, "p"), ("r", 2, "q"), ("p", 1, "s"), ("q", 1, "s"), ("q", 0, "u"), ("s", 2, "t"), ("u", 0, "t")]
@@ -140,58 +145,62 @@ EDGES = [("r", 0, "p"), ("r", 2, "q"), ("p", 1, "s"), ("q", 1, "s"), ("q", 0, "u
 GLOBALS = [
     cp.AllDifferent(y[0], y[1] + 1, x[0], 2),
     cp.AllDifferent(x[0], x[0], x[1]),
-    cp.AllDifferentExcept0(y),
+    cp.AllDifferentExcept0(z),
     cp.AllDifferentExceptN([y[0] * 9, y[1] * 9, x[0]], [0, 9]),
-    cp.AllEqual(y),
-    cp.AllEqualExceptN(y, [0, 3]),
-    cp.Circuit(y),
-    cp.Circuit([y[0], y[1], y[2], 0]),
-    cp.Inverse(y[:2], x[:2]),
-    cp.Table(y, [[0, 1, 2], [-1, 3, 3], [0, 1, 1], [9, 9, 9]]),
-    cp.Table([y[0] * 200, y[1], y[1]], [[200, 1, 1], [-200, 0, 1], [600, 3, 3]]),
-    cp.ShortTable(y, [[0, "*", 2], ["*", 3, 3]]),
-    cp.NegativeTable(x, [[0, 1, 2], [1, 1, 1]]),
+    cp.AllEqual(z),
+    cp.AllEqualExceptN(y, [0, 2]),
+    cp.Circuit(y[0], y[1] + 1, y[2]),
+    cp.Circuit([x[0] + 1, y[1] + 1, y[2] + 1, 0]),
+    cp.Inverse([y[0], z[0]], [x[0], b[0]]),
+    cp.Table(z, [[0, 1, -1], [-1, 1, 1], [0, 1, 1], [9, 9, 9]]),
+    cp.Table([y[0] * 200, y[1], y[1]], [[200, 1, 1], [-200, 0, 1], [400, 2, 2]]),
+    cp.ShortTable(z, [[0, "*", -1], ["*", 1, 1]]),
+    cp.NegativeTable(z, [[0, 1, -1], [1, 1, 1]]),
     cp.Regular(y, MOVES, "a", ["a", "c"]),
     cp.MDD(y, EDGES),
     cp.IfThenElse(b[0], x[0] < x[1], b[1]),
+    cp.IfThenElse(z[0] // z[1] == 1, b[0], ~b[0]),
     cp.InDomain(y[0] + y[1], [-2, 1, 5]),
     cp.Xor([b[0], b[1], x[0] > 0, True]),
-    cp.Cumulative(x, [1, 2, 2], demand=[1, 2, 1], capacity=y[0] + 1),
-    cp.Cumulative(x[:2], [x[2], 1], [y[0], y[1]], demand=[1, 1], capacity=1),
-    cp.Cumulative(x[:2], [y[0], 2], demand=[y[1], 1], capacity=2),
-    cp.CumulativeOptional(x, [1, 2, 2], demand=[1, 2, 1], capacity=2, is_present=b),
+    cp.Cumulative(x, [1, 2, 2], demand=[1, 2, 1], capacity=b[0] + 2),
+    cp.Cumulative([x[0], 1], [x[2], 1], [y[0], 2], demand=[1, 1], capacity=1),
+    cp.Cumulative([z[0], 0], [z[1], 1], demand=[1, z[2]], capacity=1),
+    cp.Cumulative([z[0], 0], [0, 1], demand=[1, 0], capacity=z[1]),
+    cp.CumulativeOptional([z[0] * 5], [z[1]], demand=[1], capacity=z[2], is_present=b[:1]),
+    cp.CumulativeOptional([z[0], 0], [z[1], 1], demand=[z[2], 1], capacity=1, is_present=[b[0], True]),
     cp.NoOverlap(x, [1, 1, 2]),
-    cp.NoOverlap(x[:2], [x[2], 2], [y[0], y[1]]),
-    cp.NoOverlapOptional(x, [1, 2, 2], is_present=b),
-    cp.Reservoir(x, [2, -1, -1], 0, 1),
-    cp.ReservoirOptional(x, [2, -1, -2], -1, 1, b),
+    cp.NoOverlap([z[0], 0], [z[1], 1], [z[2], 1]),
+    cp.NoOverlapOptional([z[0], 0], [y[0], 1], is_present=b[:2]),
+    cp.Reservoir(z, [2, -1, -1], 0, 1),
+    cp.ReservoirOptional(z[:2], [2, -1], -1, 1, b[:2]),
     cp.Precedence(y, [0, 1, 2]),
-    cp.GlobalCardinalityCount(x, [0, 2], [y[0], 1]),
-    cp.GlobalCardinalityCount(x, [0, 2], [y[0], y[1]], closed=True),
-    cp.Increasing(y),
-    cp.IncreasingStrict(y),
-    cp.Decreasing(y),
-    cp.DecreasingStrict(y),
-    cp.LexLess(x[:2], y[:2]),
-    cp.LexLessEq(x[:2], y[:2]),
-    cp.LexChainLess([x[:2], y[:2], [x[2], 1]]),
-    cp.LexChainLessEq([x[:2], y[:2], [x[2], 1]]),
-    cp.Minimum(y) == x[0],
-    cp.Maximum([y[0] * 300, y[1] * 200, y[2], x[0]]) > 250,
-    cp.Abs(y[0] - y[1] - y[2] + x[0]) == 2,
-    cp.Multiplication(y[0] + y[1], y[2] - x[0]) == 2,
-    cp.Division(y[0] * 7 + y[1], y[2] - x[0]) == -3,
-    cp.Modulo(y[0] * 7 + y[1], y[2] - x[0]) == -1,
-    cp.Power(y[0] - y[1] + y[2] - x[0], 3) < -1,
-    cp.Element(x, y[0]) == y[1],
-    cp.NDElement([[x[0], 1], [2, x[1]]], [y[0], y[1]]) >= 1,
-    cp.Count(y, x[0]) == 2,
-    cp.Among(y, [0, 3]) == x[0],
-    cp.NValue(y) == x[0],
-    cp.NValue([y[0] * 100, y[1] * 100, y[2]]) == 2,
-    cp.NValueExcept(y, 0) == x[0],
-    cp.NValueExcept([y[0] * 100, y[1] * 100, y[2]], 0) == 2,
-    cp.AllEqualExceptN([x[0] // y[0], y[1]], [3]),
+    cp.GlobalCardinalityCount(x[:2], [0, 2], [y[0], 1]),
+    cp.GlobalCardinalityCount(z[:2], [-1, 1], [z[2], b[0]], closed=True),
+    cp.Increasing(z),
+    cp.IncreasingStrict(z),
+    cp.Decreasing(z),
+    cp.DecreasingStrict(z),
+    cp.LexLess(z[:2], [b[0], z[2]]),
+    cp.LexLessEq(z[:2], [b[0], z[2]]),
+    cp.LexChainLess([z[:2], [0, z[2]], [b[0], 1]]),
+    cp.LexChainLessEq([z[:2], [0, z[2]], [b[0], 0]]),
+    cp.Minimum(z[:2]) == y[0],
+    # A function of four variables is computed, not tabulated.
+    cp.Maximum([z[0] * 300, z[1] * 200, b[0], b[1]]) > 250,
+    cp.Abs(z[0] - z[1] - b[0] + b[1]) == 2,
+    cp.Multiplication(z[0] + b[0], z[1] - b[1]) == -2,
+    cp.Division(z[0] * 7 + b[0], z[1] - b[1]) == -3,
+    cp.Modulo(z[0] * 7 + b[0], z[1] - b[1]) == -1,
+    cp.Power(z[0] - z[1] + b[0] - b[1], 3) < -1,
+    cp.Element(z[:2], y[0]) == b[0],
+    cp.NDElement([[z[0], 1], [2, 0]], [y[0], y[1]]) >= 1,
+    cp.Count(z[:2], y[0]) == b[0],
+    cp.Among(z[:2], [-1, 1]) == x[0],
+    cp.NValue(z) == b[0] + 1,
+    cp.NValue([z[0] * 100, z[1] * 100, z[2]]) == 2,
+    cp.NValueExcept(z, 0) == b[0],
+    cp.NValueExcept([z[0] * 100, z[1] * 100, z[2]], 0) == 2,
+    cp.AllEqualExceptN([x[0] // y[0], y[1]], [2]),
     -(y[0] - y[1]) == x[0],
 ]
 
@@ -203,24 +212,39 @@ def test_the_list_covers_every_global_in_cpmpy():
     assert classes <= {type(e) for c in GLOBALS for e in (c, c.args[0])}
 
 
+@functools.cache
+def stated_globals(form):
+    """Each global in one form, with its variables and all its solutions."""
+    flag = cp.boolvar(name="flag")
+    stated = [{"plain": c, "negated": ~c, "reified": flag == c}[form] for c in GLOBALS]
+    return [(rule, get_variables(rule), brute.solutions(rule, get_variables(rule))) for rule in stated]
+
+
+def renamed(rule, variables, suffix):
+    """A copy of a rule on variables of its own, and those."""
+    fresh = [
+        cp.boolvar(name=v.name + suffix) if v.is_bool() else cp.intvar(v.lb, v.ub, name=v.name + suffix)
+        for v in variables
+    ]
+    return copy.deepcopy(rule, dict(zip(map(id, variables), fresh, strict=True))), fresh
+
+
 @pytest.mark.parametrize("form", ["plain", "negated", "reified"])
 def test_every_global_constraint_keeps_exactly_its_solutions(any_backend, form):
-    """Each is asked for the reading that each of some sharp scores lead to; the quick solvers list all."""
-    rng = np.random.default_rng(1)
-    flag = cp.boolvar(name="flag")
-    for constraint in GLOBALS:
-        stated = {"plain": constraint, "negated": ~constraint, "reified": flag == constraint}[form]
-        variables = cp.transformations.get_variables.get_variables(stated)
-        found = brute.solutions(stated, variables)
-        problem = ji.compile(cp.Model(stated), variables, backend=any_backend)
-        exhaustive = any_backend in ("auto", "bestfirst")
-        for _ in range(1 if exhaustive or any_backend in ("minizinc", "highs") else 4):
-            rows = {at: rng.dirichlet(np.full(v.ub - v.lb + 1, 0.5)) for at, v in enumerate(variables)}
-            expected = [score for score, _ in brute.ranking(found, variables, rows).values()]
-            k = len(expected) + 1 if exhaustive else 1
-            results = problem.k_best({variables[at]: row for at, row in rows.items()}, k)
-            assert [r.log_likelihood for r in results] == pytest.approx(expected[:k], abs=1e-5), stated
-            assert all(tuple(r.value(variables)) in found for r in results), stated
+    """Nothing is left once the solutions are forbidden, and each of them is allowed."""
+    for rule, variables, found in stated_globals(form):
+        others = cp.Model(rule, cp.NegativeTable(variables, found) if found else True)
+        assert ji.solve(others, {}, backend=any_backend).status == "infeasible", rule
+        if any_backend == "minizinc":
+            # Each solve starts processes, so one holds all the solutions, in copies of the rule side by side.
+            copies = [renamed(rule, variables, f"_{number}") for number in range(len(found))]
+            model, variables = cp.Model([twin for twin, _ in copies]), [v for _, fresh in copies for v in fresh]
+            found = [sum(found, ())]
+        else:
+            model = cp.Model(rule)
+        problem = ji.compile(model, variables, backend=any_backend)
+        for values in found:
+            assert problem.solve({}, given=(variables, values)).status == "optimal", (rule, values)
 
 
 def test_a_huge_cost_that_the_optimum_avoids_does_not_coarsen_the_rest(any_backend):

@@ -1,23 +1,38 @@
 """Translate CPMpy's global constraints: to a flat structure where there is one, else by decomposition."""
 
 from collections.abc import Hashable, Sequence
-from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import cpmpy as cp
 
 from jointinf.model import structures
-from jointinf.model.builder import Sum, Truth
+from jointinf.model.builder import Builder, Sum, Truth
+from jointinf.model.decompositions import DECOMPOSITIONS
 from jointinf.model.form import Native
 
-if TYPE_CHECKING:
-    from jointinf.model.expressions import Translator
-
 _TABLES = ("table", "short_table", "negative_table")
-_PAIRWISE = ("alldifferent", "alldifferent_except_n", "alldifferent_except_0", "cumulative", "no_overlap")
+_PAIRWISE = {
+    **dict.fromkeys(["alldifferent", "alldifferent_except_n", "alldifferent_except_0", "allequal_except_n"], 0.5),
+    **dict.fromkeys(["cumulative", "no_overlap", "no_overlap_optional"], 0.5),
+    "inverse": 2,
+}
+"""Globals that break into about this many parts times the square of their length."""
 
 
-def require(into: "Translator", expr: Any, positive: bool, unless: Sequence[Truth]) -> None:
+class Arguments(Protocol):
+    """What translates the arguments and parts of a global constraint."""
+
+    out: Builder
+
+    def value(self, expr: Any) -> Sum: ...
+    def values(self, exprs: Any) -> list[Sum]: ...
+    def guards(self, expr: Any) -> list[Truth]: ...
+    def truth(self, expr: Any, positive: bool = True) -> Truth: ...
+    def require(self, expr: Any, positive: bool = True, unless: Sequence[Truth] = ()) -> None: ...
+    def decomposed(self, expr: Any) -> Any: ...
+
+
+def require(into: Arguments, expr: Any, positive: bool, unless: Sequence[Truth]) -> None:
     """Post a global constraint, or its negation, unless one of some literals is true."""
     out, name = into.out, expr.name
     guards = into.guards(expr)
@@ -38,14 +53,14 @@ def require(into: "Translator", expr: Any, positive: bool, unless: Sequence[Trut
         out.post(guard, unless)
 
 
-def truth(into: "Translator", expr: Any) -> Truth:
+def truth(into: Arguments, expr: Any) -> Truth:
     """A literal that is true exactly when a global constraint holds."""
     direct = _direct_truth(into, expr)
     parts = [into.truth(part) for part in _parts(into, expr)] if direct is None else [direct]
     return into.out.both([*into.guards(expr), *parts])
 
 
-def _post_structure(into: "Translator", expr: Any) -> bool:
+def _post_structure(into: Arguments, expr: Any) -> bool:
     """Post an unconditional constraint whole, if it has such a form."""
     out, name = into.out, expr.name
     if name == "alldifferent":
@@ -69,7 +84,7 @@ def _post_structure(into: "Translator", expr: Any) -> bool:
     return True
 
 
-def _post_schedule(into: "Translator", expr: Any) -> bool:
+def _post_schedule(into: Arguments, expr: Any) -> bool:
     out, args = into.out, list(expr.args)
     if expr.name == "no_overlap":
         args += [[1] * len(args[0]), 1]
@@ -86,7 +101,7 @@ def _post_schedule(into: "Translator", expr: Any) -> bool:
     return True
 
 
-def _direct_truth(into: "Translator", expr: Any) -> Truth | None:
+def _direct_truth(into: Arguments, expr: Any) -> Truth | None:
     """The truth of a global whose CPMpy decomposition is slow, changes the constraint, or is unsafe."""
     out, name = into.out, expr.name
     if name in _TABLES:
@@ -97,6 +112,9 @@ def _direct_truth(into: "Translator", expr: Any) -> Truth | None:
         return structures.accepts(out, into.values(expr.args[0]), *_automaton(expr))
     if name == "circuit":
         return structures.is_circuit(out, into.values(expr.args))
+    if name in ("lex_less", "lex_lesseq"):
+        left, right = map(into.values, expr.args)
+        return structures.precedes(out, left, right, or_equal=name == "lex_lesseq")
     if name == "indomain":
         return out.among(into.value(expr.args[0]), expr.args[1].tolist())
     if name == "xor":
@@ -105,26 +123,18 @@ def _direct_truth(into: "Translator", expr: Any) -> Truth | None:
     return None
 
 
-def _parts(into: "Translator", expr: Any) -> list[Any]:
+def _parts(into: Arguments, expr: Any) -> list[Any]:
     """CPMpy constraints that together say the same."""
-    if expr.name == "inverse":
-        into.out.reserve(2 * len(expr.args[0]) ** 2)
-        return [part for one, other in (expr.args, expr.args[::-1]) for part in _inverse_half(one, other)]
-    if expr.name == "gcc":
-        variables, values, counts = expr.args
-        parts = [cp.Count(variables, value) == count for value, count in zip(values, counts, strict=True)]
-        return parts + [cp.any([x == value for value in values]) for x in variables if expr.closed]
-    if expr.name in _PAIRWISE:
-        tasks = expr.args if expr.name == "alldifferent" else expr.args[0]
-        if expr.name.startswith("alldifferent") and (by_value := _by_value(into, expr, tasks)) is not None:
+    name = expr.name
+    if name in _PAIRWISE:
+        members = expr.args if name == "alldifferent" else expr.args[0]
+        if name.startswith("alldifferent") and (by_value := _by_value(into, expr, members)) is not None:
             return by_value
-        into.out.reserve(len(tasks) ** 2 // 2)
-        if expr.name == "alldifferent":
-            return [a != b for a, b in combinations(tasks, 2)]
-    return list(into.decomposed(expr))
+        into.out.reserve(int(_PAIRWISE[name] * len(members) ** 2))
+    return DECOMPOSITIONS[name](expr) if name in DECOMPOSITIONS else list(into.decomposed(expr))
 
 
-def _by_value(into: "Translator", expr: Any, exprs: Sequence[Any]) -> list[Any] | None:
+def _by_value(into: Arguments, expr: Any, exprs: Sequence[Any]) -> list[Any] | None:
     """All different as one count for each value, where that is smaller than the pairs."""
     out, values = into.out, into.values(exprs)
     bounds = [out.bounds(value) for value in values]
@@ -134,11 +144,6 @@ def _by_value(into: "Translator", expr: Any, exprs: Sequence[Any]) -> list[Any] 
         return None
     exempt = set() if expr.name == "alldifferent" else {int(value) for value in expr.args[1]}
     return [cp.Count(list(exprs), value) <= 1 for value in range(low, high + 1) if value not in exempt]
-
-
-def _inverse_half(one: Sequence[Any], other: Sequence[Any]) -> list[Any]:
-    links = [cp.any([a != j, b == i]) for i, a in enumerate(one) for j, b in enumerate(other)]
-    return [*[a >= 0 for a in one], *[a < len(one) for a in one], cp.AllDifferent(list(one)), *links]
 
 
 def _rows(expr: Any) -> list[list[int | None]]:

@@ -107,3 +107,12 @@ def is_circuit(out: Builder, successors: Sequence[Sum]) -> Truth:
         conditions.append(out.truth(out.test(node, 1, len(successors) - 1)))
         node = functions.element(out, successors, node._replace(guards=()))
     return out.both([*conditions, out.truth(out.test(node, 0, 0))])
+
+
+def precedes(out: Builder, left: Sequence[Sum], right: Sequence[Sum], *, or_equal: bool) -> Truth:
+    """Whether one list comes before another in lexicographic order."""
+    rest: Truth = or_equal
+    for a, b in reversed(list(zip(left, right, strict=True))):
+        less, at_most = (out.truth(out.test(out.minus(a, b), None, most)) for most in (-1, 0))
+        rest = out.either([less, out.both([at_most, rest])])
+    return rest
