@@ -19,7 +19,7 @@ from jointinf.inputs.request import Options
 from jointinf.labels import Labels
 from jointinf.one_call import solve
 from jointinf.problem import Problem, compile
-from jointinf.ragged import solve_ragged
+from jointinf.ragged import posterior_ragged, solve_ragged
 from jointinf.results.explanation import Explanation
 from jointinf.results.posterior import Posterior, Posteriors
 from jointinf.results.result import Correction, Result, Stats
@@ -53,6 +53,7 @@ __all__ = [
     "TooLargeError",
     "available_backends",
     "compile",
+    "posterior_ragged",
     "rules",
     "solve",
     "solve_ragged",

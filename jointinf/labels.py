@@ -30,8 +30,11 @@ class Labels:
             raise TypeError("Labels needs the names in column order: pass a list, not a set.")
         if isinstance(names, Mapping):
             names = _by_number(names)
+        if np.ma.is_masked(names):
+            raise ValueError("Labels needs a name for every column, but some are masked.")
         self.names: tuple[str, ...] = tuple(str(name) for name in names)
         self._numbers = {name: number for number, name in enumerate(self.names)}
+        self._hash = hash(self.names)
         if not self.names:
             raise ValueError("Labels needs at least one name.")
         if len(self._numbers) < len(self.names):
@@ -55,7 +58,11 @@ class Labels:
         return isinstance(other, Labels) and self.names == other.names
 
     def __hash__(self) -> int:
-        return hash(self.names)
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Strings hash differently in each process.
+        return type(self), (self.names,)
 
     def __repr__(self) -> str:
         return f"Labels({list(self.names)!r})"
@@ -69,8 +76,10 @@ class Labels:
         return variables
 
     def decode(self, numbers: Any) -> Any:
-        """The name of a number, or an array of names of the same shape as `numbers`."""
+        """The name of a number, or an array of names of the same shape as `numbers`, masked where it is."""
         array = as_array(numbers)
+        if isinstance(array, np.ma.MaskedArray):
+            return np.ma.array(self.decode(array.filled(0)), mask=array.mask.copy())
         outside = array[(array < 0) | (array >= len(self)) | (array % 1 != 0)]
         if outside.size:
             raise ValueError(f"{outside.flat[0]} is not the number of a label (0..{len(self) - 1}).")
@@ -81,6 +90,11 @@ class Labels:
 def labels_of(variable: Any) -> Labels | None:
     """The labels whose `variables` made this one variable; None for anything else."""
     return getattr(variable, _MARK, None)
+
+
+def spoken(labels: Labels | None, value: int) -> str | int:
+    """A value's label, or the value itself where it has none."""
+    return labels.names[value] if labels is not None and 0 <= value < len(labels) else value
 
 
 def _by_number(id2label: Mapping[Any, Any]) -> list[str]:

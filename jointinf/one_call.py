@@ -11,6 +11,7 @@ from typing import Any, Unpack
 from jointinf.backend import Backend
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.request import Options, Parsed
+from jointinf.labels import labels_of
 from jointinf.model.catalogue import check_variables, flatten, named_array
 from jointinf.model.snapshot import check_model, model_variables, snapshot
 from jointinf.problem import Problem
@@ -80,7 +81,7 @@ def solve(model: Any, probs: Any, *, backend: str | Backend = "auto", **options:
         rules, catalogue = snapshot(model, once, lambda v: v.ub - v.lb < ALWAYS_SCORABLE or (v.lb, v.ub) in wide)
         return Problem(rules, catalogue, (rules.n_scorable,), adapter, time.perf_counter() - start)
 
-    key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool()) for v in loose])
+    key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool(), labels_of(v)) for v in loose])
     problem: Problem = _remember(known.problems, key, build)
     return problem._solve(Parsed(found), options, problem._context._replace(scored=scored))
 
@@ -110,7 +111,7 @@ def _remember(cache: OrderedDict[Hashable, Any], key: Hashable, build: Callable[
 def _whole(known: _Known, what: str) -> Any:
     if known.array is None:
         raise ValueError(
-            f"The model's variables are not exactly one named array, so it is unclear whose {what} these "
-            f"are. Use the pair form: {what}=(variables, array)."
+            f"The model's variables are not exactly one named array, so it is unclear which of them {what} is "
+            f"about. Use the pair form: {what}=(variables, array)."
         )
     return known.array

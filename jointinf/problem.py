@@ -8,6 +8,7 @@ from contextlib import closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
+import cpmpy as cp
 import numpy as np
 
 from jointinf.backend import Backend
@@ -77,13 +78,21 @@ class Problem:
             f"{len(rules.texts)} constraints, backend={self._engine.name})"
         )
 
+    @property
+    def variables(self) -> Any:
+        """The variables that the problem was compiled for, in their shape: a CPMpy array, or a single one."""
+        whole = self._reader.whole
+        if not whole.shape:
+            return whole.members[0]
+        return cp.cpm_array(np.array(whole.members, dtype=object).reshape(whole.shape))
+
     def solve(self, probs: Any, **options: Unpack[Options]) -> Result:
         """The most likely assignment that obeys the rules."""
         return self._solve(probs, options, self._context)
 
     def _solve(self, probs: Any, options: Options, context: Context) -> Result:
         evidence, goal = self._reader.read(probs, options, False)
-        return Result(context, answer(self._engine, evidence.price(self._rules), goal))
+        return Result(context.speaking(evidence), answer(self._engine, evidence.price(self._rules), goal))
 
     def solve_batch(
         self, probs: Any, *, n_jobs: int | None = 1, progress: bool | None = None, **options: Unpack[Options]
@@ -109,7 +118,8 @@ class Problem:
         if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
             raise ValueError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
         evidence, goal = self._reader.read(probs, options, True, items)
-        return Results(self._context, solve_chunks(self._engine, self._backend, evidence, goal, n_jobs, progress))
+        records = solve_chunks(self._engine, self._backend, evidence, goal, n_jobs, progress)
+        return Results(self._context.speaking(evidence), records)
 
     def k_best(self, probs: Any, k: int, **options: Unpack[Options]) -> list[Result]:
         """The k most likely readings that obey the rules, best first, or all if there are fewer.
@@ -119,6 +129,7 @@ class Problem:
         k = whole_number("k", k, 0)
         evidence, goal = self._reader.read(probs, options, False)
         priced = evidence.price(self._rules)
+        context = self._context.speaking(evidence)
         results: list[Result] = []
         lower = self._rules.lowest[None]
         with closing(self._engine.outcomes(priced.batch, goal)) as outcomes:
@@ -128,7 +139,7 @@ class Problem:
                 if verdict.status == "infeasible" or priced.peaks.min(initial=0) == -np.inf:
                     break
                 answers = Answers(lower if values is None else values[None], [verdict], [time.perf_counter() - start])
-                results.append(Result(self._context, conclude(self._engine, priced, answers, goal)))
+                results.append(Result(context, conclude(self._engine, priced, answers, goal)))
         return results
 
     def posterior(self, probs: Any, *, given: Any = None) -> Posterior:
@@ -149,17 +160,21 @@ class Problem:
 
         return Weigher(self._rules)
 
-    def _posteriors(self, probs: Any, given: Any, batched: bool) -> Posteriors:
+    def _posteriors(self, probs: Any, given: Any, batched: bool, items: Sequence[int] | None = None) -> Posteriors:
         rules = self._rules
-        evidence, goal = self._reader.read(probs, {"given": given}, batched)
+        evidence, goal = self._reader.read(probs, {"given": given}, batched, items)
         weigher = self._weigher
         batches, records, totals = [], [], [np.zeros(0)]
         for part in chunks(evidence, weigher.engine):
             priced = part.price(rules)
             if not priced.batch.observed.all():
+                item, variable = np.argwhere(~priced.batch.observed)[0].tolist()
+                where = "" if part.items is None else f" in item {part.items[item]}"
                 raise ValueError(
-                    f"{rules.names[int(priced.batch.observed.all(0).argmin())]} has no scores, but a posterior needs a "
-                    "row for every compiled variable. Give one that was not read a uniform row."
+                    f"{rules.names[variable]}{where} has no scores, but a posterior needs a row for every compiled "
+                    "variable. If it is padding or a sub-word piece, remove it: posterior_ragged(build, scores, "
+                    "mask=...), with the mask off there. Only a real place that was not read takes a uniform row, "
+                    "observed, and the confidence then covers its value too."
                 )
             batches.append(priced.batch)
             records.append(answer(weigher.engine, priced, goal))
@@ -168,7 +183,7 @@ class Problem:
         def shares() -> Any:
             return np.concatenate([np.zeros((0, rules.n_slots)), *map(weigher.marginals, batches)])
 
-        best = Results(self._context, records)
+        best = Results(self._context.speaking(evidence), records)
         return Posteriors(rules, self._context.catalogue, best, np.concatenate(totals), shares)
 
     @cached_property
@@ -187,8 +202,9 @@ class Problem:
         evidence, goal = self._reader.read(probs, options, False)
         priced = evidence.price(self._rules)
         record = answer(self._engine, priced, goal)
-        explainer = Explainer(self._switched, priced, goal.time_limit)
-        return explainer.explain(Result(self._context, record), record.values[0])
+        context = self._context.speaking(evidence)
+        explainer = Explainer(self._switched, priced, goal.time_limit, context.catalogue.labels)
+        return explainer.explain(Result(context, record), record.values[0])
 
     def export(self, path: str | os.PathLike[str], probs: Any, **options: Unpack[Options]) -> None:
         """Write one item as a `.wcnf` or `.mzn` file. It takes `given` and `top_k`; no file can say `unique`."""

@@ -13,8 +13,10 @@ class Scores:
         probs: Probabilities, used as they are. Zero means impossible.
         logits: Instead of `probs`: they pass through a log-softmax over all columns, or a sigmoid.
         values: The value of each column. A column outside the domain is dropped, repeated values add up,
-            and a value with no column is impossible. By default column j is the value `lb + j`.
-        observed: Booleans of `variables.shape`. Rows that they turn off are never read.
+            and a value with no column is impossible. By default column j is the value `lb + j`. Labels, also as
+            an `id2label` dict, are matched by name to those of the variables.
+        observed: Booleans of `variables.shape`. Rows that they turn off are never read; their variables stay
+            in the rules, and are free.
         floor: Lifts every value of the domain to at least this probability.
 
     Example:

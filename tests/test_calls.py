@@ -81,7 +81,8 @@ def test_every_backend_finds_the_same_optima_on_noisy_sudoku(backend):
     model, cells = sudoku()
     logits, filled = noisy_boards(2 if backend == "minizinc" else 12)
     scores = ji.Scores(logits=logits, observed=filled)
-    expected = ji.compile(model, cells, backend="cpsat").solve_batch(scores, unique=True)
+    other = "rc2" if backend == "cpsat" else "cpsat"
+    expected = ji.compile(model, cells, backend=other).solve_batch(scores, unique=True)
     results = ji.compile(model, cells, backend=backend).solve_batch(scores, unique=True)
     assert results.log_likelihood == pytest.approx(expected.log_likelihood, abs=1e-5)
     assert results.to_frame()["corrections"].sum() > 0

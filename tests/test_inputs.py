@@ -3,6 +3,7 @@
 import io
 import math
 import pickle
+import re
 
 import cpmpy as cp
 import numpy as np
@@ -238,3 +239,69 @@ def test_masks_survive_nested_lists_and_an_empty_selection_gives_nothing():
     masked = np.ma.array([[1, 1, 1]], mask=True)
     assert problem.solve_batch([PROBS], given=(grid, [list(masked)])).value(cells).tolist() == [BEST]
     assert problem.solve(PROBS, given=(cells[:0], [])).value(cells).tolist() == BEST
+
+
+def advice_for(variables, scores):
+    with pytest.raises(ValueError) as caught:
+        ji.solve(cp.Model(), (variables, scores))
+    return str(caught.value)
+
+
+def test_the_advice_for_a_spare_column_reads_the_digits_right():
+    digits, rows = cp.intvar(0, 9, shape=4, name="digit"), np.eye(11)[[5, 3, 5, 3]]
+    advice = advice_for(digits, rows)
+    assert "ji.Frames(probs, labels=..., blank=0)" in advice
+    first, last = map(eval, re.findall(r"values=(\[.*?\])\) if it is the (?:first|last)", advice))
+    for scores in ji.Scores(rows, values=first), ji.Scores(np.roll(rows, -1, axis=1), values=last):
+        assert ji.solve(cp.Model(), (digits, scores)).value(digits).tolist() == [4, 2, 4, 2]
+
+
+@pytest.mark.parametrize(("low", "high", "width"), [(0, 9, 9), (0, 9, 13), (1, 9, 8), (5, 7, 4), (-1, 1, 4)])
+def test_a_range_from_zero_is_advised_only_where_it_ends_with_the_domain(low, high, width):
+    assert "values=range" not in advice_for(cp.intvar(low, high), np.eye(width)[0])
+    assert "values=range(10)" in advice_for(cp.intvar(1, 9), np.eye(10)[0])
+
+
+def test_a_wrong_length_in_the_pair_form_is_told_as_that():
+    advice = advice_for(cells, PROBS[:2])
+    assert "one row" in advice
+    assert "pair" not in advice
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (2, 3), (3, 3), (2, 2, 2)])
+def test_a_table_under_a_tuple_of_variables_is_not_taken_for_rows(sizes):
+    key = tuple(cp.intvar(1, size, name=name) for size, name in zip(sizes, "abc", strict=False))
+    table, problem = np.full(sizes, 1 / math.prod(sizes)), ji.compile(cp.Model(), key)
+    message = r"ji.Factor\(\(a, b(, c)?\), np.log\(table\)\).*pair form: \(\[a, b"
+    for scores in table, table.tolist(), ji.Scores(logits=np.log(table)):
+        with pytest.raises(ValueError, match=message):
+            problem.solve({key: scores})
+    with pytest.raises(ValueError, match=message):
+        problem.solve_batch({key: table[None]})
+
+
+def test_the_pair_form_reads_a_square_as_rows():
+    pair = cp.intvar(0, 1, shape=2, name="pair")
+    assert ji.solve(cp.Model(), (list(pair), [[0.3, 0.25], [0.05, 0.4]])).value(pair).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        ji.Scores(logits=PROBS),
+        ji.Scores(logits=torch.tensor(PROBS).log().add(0.1 * torch.eye(3)).softmax(1).bfloat16()),
+        ji.Scores(logits=np.full((3, 3), 0.333)),
+        ji.Scores(logits=changed([0, 0, 0])),
+        ji.Scores(logits=changed([7, np.nan, -3])[[1, 0, 2]], observed=[0, 1, 1]),
+        {cells[0]: ji.Scores(logits={1: 0.3, 2: 0.7})},
+    ],
+)
+def test_probabilities_are_refused_as_logits(scores):
+    with pytest.raises(ValueError, match=r"sum to 1.*probs="):
+        ji.solve(MODEL, scores)
+
+
+@pytest.mark.parametrize("logits", [PROBS - 1, changed([0.5, 0.5, 0.5]), changed([2, -1, 0]), np.eye(3)])
+def test_logits_that_only_resemble_probabilities_are_taken(logits):
+    logs = logits - np.log(np.exp(logits).sum(1, keepdims=True))
+    assert ji.solve(cp.Model(), (cells, ji.Scores(logits=logits))).log_likelihood == pytest.approx(logs.max(1).sum())

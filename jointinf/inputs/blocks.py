@@ -6,17 +6,25 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from cpmpy.expressions.core import Expression
 from numpy.typing import NDArray
 
-from jointinf.inputs.columns import Header, column_values, unpack
+from jointinf.inputs import advice
+from jointinf.inputs.columns import column_values, listed_values
 from jointinf.inputs.forms import Pair
+from jointinf.inputs.names import Target
+from jointinf.inputs.tables import Header
+from jointinf.inputs.unpack import UnevenRows, Unpacked, Unpacker
+from jointinf.labels import Labels
 from jointinf.model.catalogue import Catalogue
-from jointinf.runtime.arrays import Bools, Ints
+from jointinf.runtime.arrays import Bools, Ints, as_array, is_plain
 from jointinf.scores import Scores
+
+NOT_FLAGS = "observed must hold Booleans, one for each variable, such as `board > 0`."
 
 
 class Domain(NamedTuple):
-    """The variables of a layout that have the same bounds."""
+    """The variables of a layout that have the same bounds and labels."""
 
     places: Ints | None
     """Their positions in the layout; None if they are all of it."""
@@ -35,12 +43,14 @@ class Layout:
         self.boolean = bool(catalogue.boolean.take(numbers).all())
         places = defaultdict(list)
         for place, member in enumerate(members):
-            places[member.lb, member.ub].append(place)
+            places[member.lb, member.ub, catalogue.labels[self.numbers[place]]].append(place)
         whole = len(places) == 1
         self.domains = [
             Domain(None if whole else np.array(at), numbers if whole else numbers[at], low, high - low + 1)
-            for (low, high), at in places.items()
+            for (low, high, _), at in places.items()
         ]
+        self.examples: list[tuple[Any, Labels | None]] = [(members[at[0]], key[2]) for key, at in places.items()]
+        """A variable of each domain, and its labels."""
 
 
 @dataclass(slots=True)
@@ -57,116 +67,150 @@ class Block:
     boolean: bool
     """Whether the one column is P(true)."""
     floor: float
+    labels: Labels | None = None
+    """The labels that the scores bring for variables that have none."""
 
     def part(self, items: slice) -> Self:
         observed = None if self.observed is None else self.observed[items]
         return replace(self, data=self.data[items], observed=observed)
 
 
-def stacked(found: list[Pair]) -> list[Pair]:
+def with_labels(catalogue: Catalogue, parts: list[Block]) -> Catalogue:
+    """The catalogue, with the labels that the scores bring."""
+    for block in parts:
+        if block.labels is not None:
+            catalogue = catalogue.labelled(block.domain.numbers.tolist(), block.labels)
+    return catalogue
+
+
+def stacked(found: list[Pair], batched: bool) -> list[Pair]:
     """Join the plain rows of single variables into arrays, since each pair has a fixed cost."""
     if len(found) < 2:
         return found
     kept, groups = [], defaultdict(list)
     for pair in found:
-        if pair.shape or isinstance(pair.data, Scores):
+        if pair.shape or (row := _plain_row(pair.data)) is None or row.ndim < batched:
             kept.append(pair)
-            continue
-        row, names = unpack(pair.data, pair.members)
-        if type(row) is np.ndarray and (names is None or type(pair.data) is dict):
-            groups[row.shape, pair.members[0].is_bool(), tuple(names or ())].append((pair, row))
         else:
-            kept.append(pair)
-    for (_, _, labels), group in groups.items():
+            keys = tuple(pair.data) if type(pair.data) is dict else ()
+            groups[row.shape, pair.members[0].is_bool(), keys].append((pair, row))
+    for (_, _, keys), group in groups.items():
         members, rows = [pair.members[0] for pair, _ in group], np.array([row for _, row in group])
-        data = _Rows(rows, list(labels) or None)
+        data = Unpacked(rows.swapaxes(0, 1) if batched else rows, list(keys) or None)
         kept.append(Pair(members, (len(members),), data) if len(group) > 1 else group[0][0])
     return kept
 
 
-class _Rows(NamedTuple):
-    """The rows of single variables; the first axis runs over the variables, also in a batch."""
+def _plain_row(data: Any) -> NDArray[Any] | None:
+    """The numbers of a row that has no mask and no labels, unless as the keys of a dict."""
+    keyed = type(data) is dict and not any(isinstance(key, Expression) for key in data)
+    entries = list(data.values()) if keyed else data
+    try:
+        if type(entries) in (list, tuple) and is_plain(entries):
+            row = np.asarray(entries)
+        elif isinstance(entries, np.ndarray | float | np.floating) or hasattr(entries, "detach"):
+            row = as_array(entries)
+        else:
+            return None
+    except ValueError:
+        return None
+    if type(row) is not np.ndarray or row.dtype.kind not in "fiub":
+        return None
+    return np.moveaxis(row, 0, -1) if keyed and row.ndim > 1 else row
 
-    numbers: NDArray[Any]
-    names: list[Any] | None
 
-
-def blocks(layout: Layout, scores: Any, batched: bool) -> list[Block]:
-    """Check that scores fit their variables, without reading them."""
-    if not layout.members:
+def blocks(layout: Layout, scores: Any, batched: bool, unpacker: Unpacker, keyed: bool = False) -> list[Block]:
+    """Check that scores fit their variables. `keyed` says that the variables were a key in a dict."""
+    members, shape = layout.members, layout.shape
+    if not members:
         return []
-    raw, logits, values, observed, floor = scores, False, None, None, 0.0
+    data, logits, values, observed, floor, names = scores, False, None, None, 0.0, None
     if isinstance(scores, Scores):
         logits = scores.probs is None
-        raw, values, observed = scores.logits if logits else scores.probs, scores.values, scores.observed
+        data, values, observed = scores.logits if logits else scores.probs, scores.values, scores.observed
         floor = scores.floor
-    if isinstance(raw, _Rows):
-        data, names = (
-            raw.numbers.swapaxes(0, 1) if batched and raw.numbers.ndim > 1 else raw.numbers,
-            raw.names,
-        )
-    else:
-        data, names = unpack(raw, layout.members)
-    if isinstance(data, np.ma.MaskedArray):
-        data = np.ma.filled(data.astype(np.float64), np.nan)
-    if data.dtype.kind not in "fiub":
-        data = _floats(data, layout)
-    shape, first = layout.shape, layout.members[0]
+    if type(data) is not np.ndarray or data.dtype.kind not in "fiub":
+        data, names = _numbers(layout, data, values, batched, unpacker)
     item = data.shape[1:] if batched else data.shape
-    plain = values is None and (names is None or isinstance(names, Header))
-    if layout.boolean and plain and data.ndim >= batched and item in (shape, (*shape, 1)):
-        data, boolean, columns = data[..., None] if item == shape else data, True, None
-    elif item and (item[:-1] == shape or (item[:-1] == (len(layout.members),) and hasattr(raw, "columns"))):
-        boolean, columns = False, column_values(values, names, first.name, first)
-        _check_columns(layout, item[-1], columns)
-    else:
-        raise _misfit(layout, data.shape, batched)
+    if keyed and advice.is_table(members, item):
+        raise advice.table_for_rows(members)
+    plain = values is None and (names is None or (isinstance(names, Header) and str(names[0]).lower() != "false"))
+    if boolean := layout.boolean and plain and data.ndim >= batched and item in (shape, (*shape, 1)):
+        data = data[..., None] if item == shape else data
+    elif not item or item[:-1] != shape:
+        raise advice.wrong_shape(members, shape, data.shape, batched)
     data = data if batched else data[None]
-    mask = None if observed is None else _mask(observed, layout, len(data), batched)
-    return [Block(domain, data, mask, columns, logits, boolean, floor) for domain in layout.domains]
+    mask = None if observed is None else _mask(observed, layout, len(data), batched, unpacker)
+    if logits and not boolean:
+        _check_not_probabilities(data, mask, members[0])
+    if values is not None:
+        values = listed_values(values, names)
+    parts, width = [], data.shape[-1]
+    for at, domain in enumerate(layout.domains):
+        variable, labels = layout.examples[at]
+        columns = None if boolean or (values is None is names) else column_values(values, names, variable, labels)
+        if columns is None and not boolean and domain.size != width:
+            raise advice.wrong_width(variable, labels, width)
+        if columns is not None and (len(columns) != width or not width):
+            raise ValueError(f"values names {len(columns)} columns, but the row of {variable.name} has {width}.")
+        brought = values if labels is None and type(values) is Labels else None
+        parts.append(Block(domain, data, mask, columns, logits, boolean, floor, brought))
+    return parts
 
 
-def _floats(data: NDArray[Any], layout: Layout) -> NDArray[Any]:
+def _numbers(layout: Layout, raw: Any, values: Any, batched: bool, unpacker: Unpacker) -> Unpacked:
+    """The scores as real numbers, with NaN for what is masked."""
+    classes = values if isinstance(values, Labels) else layout.examples[0][1]
+    name = layout.members[0].name
     try:
-        if data.dtype != object:
+        data, names = unpacker.unpack(raw, Target(layout.members, layout.shape, batched, True, classes))
+    except UnevenRows:
+        lengths = " For items of different lengths use solve_ragged." * batched
+        raise ValueError(
+            f"The rows of scores for {name} and the others beside it differ in length. For variables with different "
+            f"domains, give each its own: {{variable: row, ...}}.{lengths}"
+        ) from None
+    if data.dtype.kind in "fiub" and type(data) is np.ndarray:
+        return Unpacked(data, names)
+    try:
+        if data.dtype.kind not in "fiubO":
             raise TypeError(f"they have the type {data.dtype}")
-        return data.astype(np.float64)
+        return Unpacked(np.ma.filled(data.astype(np.float64), np.nan), names)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"The scores of {layout.members[0].name} are not all real numbers: {error}.") from None
+        raise TypeError(
+            f"The scores of {name} are not all real numbers: {error}. Drop any column that holds no scores."
+        ) from None
 
 
-def _check_columns(layout: Layout, width: int, columns: Sequence[int] | None) -> None:
-    if columns is not None and (len(columns) != width or not width):
-        raise ValueError(f"values names {len(columns)} columns, but the row of {layout.members[0].name} has {width}.")
-    for domain in layout.domains if columns is None else ():
-        if domain.size != width:
-            variable = layout.members[0 if domain.places is None else domain.places[0]]
-            raise ValueError(
-                f"{variable.name} has {domain.size} values ({variable.lb}..{variable.ub}) but its row has "
-                f"{width} columns. Name the columns' values: Scores(..., values=range({width}))."
-            )
+def _check_not_probabilities(logits: NDArray[Any], observed: Bools | None, variable: Any) -> None:
+    """Refuse logits that are probabilities, which a second softmax would flatten."""
+    if not logits.size:
+        return
+    # One number settles it for most logits.
+    if not 0 <= logits.item(0 if observed is None else int(observed.argmax()) * logits.shape[-1]) <= 1:
+        return
+    rows = logits.reshape(-1, logits.shape[-1])
+    for some in slice(1), slice(None):
+        read = rows[some] if observed is None else rows[observed.ravel().nonzero()[0][some]]
+        if not (read.min(initial=0) >= 0 and read.max(initial=0) <= 1):
+            return
+    # Rows of zeros are padding. A few true logits could come near 1 by chance, so they get no room for rounding.
+    sums = read.sum(1, dtype=np.float64)
+    if (read % 1).any() and (abs(sums[sums > 0] - 1) <= (0.01 if read.size >= 6 else 1e-6)).all():
+        raise ValueError(
+            f"Every row of logits for {variable.name} and the others beside it holds fractions that sum to 1, as "
+            "probabilities do. Pass Scores(probs=...). If they are logits, subtract 1 from all, which changes nothing."
+        )
 
 
-def _misfit(layout: Layout, found: tuple[int, ...], batched: bool) -> ValueError:
-    expected = ", ".join(["items"] * batched + [str(axis) for axis in layout.shape] + ["columns"])
-    several = not batched and found[1 : 1 + len(layout.shape)] == layout.shape and len(found) > 1
-    advice = "For several items use solve_batch." if several else "Use the pair form: (variables, scores)."
-    return ValueError(
-        f"{layout.members[0].name} is among variables of shape {layout.shape}, so their scores need the shape "
-        f"({expected}), but they have {found}. {advice}"
-    )
-
-
-def _mask(observed: Any, layout: Layout, items: int, batched: bool) -> Bools:
-    mask = np.ma.filled(unpack(observed, layout.members)[0], False)
-    if mask.dtype != bool:
-        if mask.dtype.kind not in "fiu" or not np.isin(mask, (0, 1)).all():
-            raise ValueError("observed must hold Booleans, one for each variable, such as `board > 0`.")
-        mask = mask != 0
+def _mask(observed: Any, layout: Layout, items: int, batched: bool, unpacker: Unpacker) -> Bools:
+    mask = observed
+    if type(mask) is not np.ndarray or mask.dtype != bool:
+        mask = unpacker.flags(observed, Target(layout.members, layout.shape, batched), NOT_FLAGS)
     if mask.shape == layout.shape:
         row = mask.reshape(1, -1)
-        return np.broadcast_to(row, (items, row.size)) if batched else row
+        return np.broadcast_to(row, (items, row.size)) if batched else np.asarray(row)
     if batched and mask.shape == (items, *layout.shape):
-        return mask.reshape(items, len(layout.members))
+        return np.asarray(mask.reshape(items, len(layout.members)))
     wanted = (items, *layout.shape) if batched else layout.shape
     raise ValueError(f"observed has the shape {mask.shape}, but these variables need {wanted}.")

@@ -1,105 +1,137 @@
-"""Work out which value each column of scores stands for, from `values`, pandas labels or dict keys."""
+"""Work out which value each column of scores stands for, from `values`, the columns' names and the labels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from cpmpy.expressions.core import Expression
-from numpy.typing import NDArray
 
+from jointinf.inputs.names import positions
+from jointinf.inputs.tables import Header
 from jointinf.labels import Labels
 from jointinf.runtime.arrays import as_array
-from jointinf.scores import Scores
+
+_UNNAMED = re.compile(r"(?:column_|field_|f)(\d+)")
+"""What polars, pyarrow and NumPy call a column that was given no name."""
+
+_DROPPED = -1
+"""No label has this number."""
 
 
-class Header(list[Any]):
-    """Column labels that came from pandas, where they may be mere numbering."""
-
-
-def unpack(data: Any, members: Sequence[Any]) -> tuple[NDArray[Any], list[Any] | None]:
-    """The numbers in `data`, masked where it is, and its own names for the last axis if it has any."""
-    if type(data) is np.ndarray or isinstance(data, np.ma.MaskedArray):
-        return data, None
-    if isinstance(data, Mapping) and data:
-        names = {member.name for member in members}
-        if any(isinstance(key, Expression) or key in names for key in data):
-            raise ValueError(
-                "A dict keyed by variables must be the whole argument, as in {x: Scores(logits=row)}. "
-                "In a batch each of its rows has a leading item axis."
-            )
-        return np.stack([as_array(column) for column in data.values()], axis=-1), list(data)
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return _unpack_pandas(data, members)
-    if isinstance(data, list | tuple) and data:
-        if isinstance(data[0], Scores):
-            raise TypeError("Pass one Scores with a leading item axis, or give a list of them to solve_ragged.")
-        if isinstance(data[0], Mapping | pd.DataFrame | pd.Series):
-            return _stack([unpack(part, members) for part in data])
-        if _holds_masks(data):
-            return np.ma.stack([unpack(part, members)[0] for part in data]), None
-    try:
-        return as_array(data), None
-    except ValueError as error:
+def listed_values(values: Any, names: list[Any] | None) -> Labels | Sequence[Any] | None:
+    """`Scores.values` in column order, and hashable."""
+    if values is None or isinstance(values, Labels | range):
+        return values
+    if isinstance(values, pd.Series) and names and any(isinstance(key, str) for key in values.index):
+        values = values.to_dict()
+    if isinstance(values, Mapping):
+        keys, entries = [str(key) for key in values], list(values.values())
+        if all(isinstance(entry, str) for entry in entries) and all(map(str.isdigit, keys)):
+            return Labels(values)
+        wanted = names or range(len(keys))
+        if None in (found := positions(wanted, keys)):
+            raise ValueError(f"values has no entry for the column {wanted[found.index(None)]!r}.")
+        return tuple([entries[at or 0] for at in found])
+    array = as_array(values if hasattr(values, "shape") or hasattr(values, "__array__") else list(values))
+    if np.ma.is_masked(array) or array.ndim != 1:
         raise ValueError(
-            "The rows of one array differ in length. Pass a list of "
-            "(variables, scores) pairs for different domains, or use solve_ragged for different lengths."
-        ) from error
+            "values must list one value for each column, with none masked. "
+            "To drop a column, give it a value outside the domain."
+        )
+    return tuple(array.tolist())
 
 
-def _holds_masks(nested: Sequence[Any]) -> bool:
-    kinds = set(map(type, nested))
-    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
-        return True
-    return kinds <= {list, tuple} and any(map(_holds_masks, nested))
+def column_values(values: Any, names: list[Any] | None, variable: Any, labels: Labels | None) -> Sequence[int] | None:
+    """The value of each column, or None if column j is `lb + j`.
 
-
-def _unpack_pandas(frame: Any, members: Sequence[Any]) -> tuple[NDArray[Any], list[Any] | None]:
-    """An axis that is labelled with the variables' names is matched to them by name."""
-    names = [member.name for member in members]
-    by_name = [len(axis) == len(names) and set(axis) == set(names) for axis in frame.axes]
-    for axis in np.flatnonzero(by_name).tolist():
-        frame = frame.reindex(names, axis=axis)
-    last = frame.axes[-1]
-    default = isinstance(last, pd.RangeIndex) and last.start == 0 and last.step == 1
-    numbers = frame.to_numpy()
-    if numbers.dtype == object:
-        numbers = frame.to_numpy(na_value=np.nan)
-    return numbers, None if default or by_name[-1] else Header(last)
-
-
-def _stack(parts: list[tuple[NDArray[Any], list[Any] | None]]) -> tuple[NDArray[Any], list[Any] | None]:
-    """Stack rows or frames whose columns may each be in their own order."""
-    if all(own == parts[0][1] for _, own in parts):
-        return np.stack([numbers for numbers, _ in parts]), parts[0][1]
-    labelled = [(numbers, own or Header(range(numbers.shape[-1]))) for numbers, own in parts]
-    names = labelled[0][1]
-    if any(len(own) != len(names) or set(own) != set(names) for _, own in labelled):
-        raise ValueError(f"Every row or frame in a list must have the same columns; the first has {names}.")
-    return np.stack([numbers[..., [own.index(name) for name in names]] for numbers, own in labelled]), names
-
-
-def column_values(values: Any, names: list[Any] | None, whose: str, variable: Any) -> Sequence[int] | None:
-    """The value of each column, or None if column j is `lb + j`."""
+    Args:
+        values: From `listed_values`.
+        names: The columns' own names.
+        variable: A variable that they score.
+        labels: That variable's labels.
+    """
+    if isinstance(names, Header):
+        names = _tidied(names, values if isinstance(values, Labels) else labels)
     if isinstance(values, Labels):
-        if names is None or not any(str(name) in values for name in names):
-            return range(len(values)) if names is None else _integers(names, whose)
-        if strangers := [name for name in names if str(name) not in values]:
-            raise ValueError(f"The column {strangers[0]!r} is not one of {values!r}.")
-        return tuple([values[str(name)] for name in names])
+        numbers = range(len(values)) if names is None else _by_label(names, values, True)
+        if labels is None or labels == values:
+            return numbers
+        translated = _translated(values.names, labels, variable)
+        return tuple([translated[number] for number in numbers])
     if values is None:
+        if names is not None and labels is not None:
+            return _by_label(names, labels, False)
         if isinstance(names, Header):
-            _check_not_numbering(variable, _integers(names, whose))
-        return None if names is None else _integers(names, whose)
-    stated = values if isinstance(values, range) else _integers(as_array(list(values)).tolist(), whose)
-    own = [_integer(name) for name in names or ()]
-    if not own or None in own or own == list(stated):
+            _check_not_numbering(variable, _integers(names, variable))
+        return None if names is None else _integers(names, variable)
+    if labels is not None and all(isinstance(value, str) for value in values):
+        if len(set(values)) == len(values):
+            return column_values(Labels(values), names, variable, labels)
+        values = _translated(values, labels, variable)
+    stated = values if isinstance(values, range) else _integers(values, variable)
+    return stated if names is None else _reconciled(stated, names, labels)
+
+
+def _tidied(names: Header, labels: Labels | None) -> Header | None:
+    """The names less what says nothing: levels that all columns share, and a library's own numbering."""
+    if names and all(isinstance(name, tuple) for name in names):
+        levels = [level for level in zip(*names, strict=False) if len(set(level)) > 1]
+        named = [level for level in levels if labels and None not in positions(level, labels.names)]
+        names = Header((named or levels)[0]) if named or len(levels) == 1 else names
+    numbers = [int(match[1]) for name in names if (match := _UNNAMED.fullmatch(str(name)))]
+    # Some readers count from 0 and others from 1.
+    places = [number - min(1, *numbers) for number in numbers]
+    if sorted(places) != list(range(len(names))) or any(name in (labels or ()) for name in names):
+        return names
+    return None if places == sorted(places) else Header(places)
+
+
+def _by_label(names: list[Any], labels: Labels, stated: bool) -> Sequence[int]:
+    """Columns that are called by their labels, or by the labels' numbers. `stated` labels came with the scores."""
+    found, numbers = positions(names, labels.names), [_integer(name) for name in names]
+    numbered = all(number is not None and 0 <= number < len(labels) for number in numbers)
+    if None in found:
+        if not numbered or (stated and set(found) != {None}):
+            raise ValueError(
+                f"The column {names[found.index(None)]!r} is not one of {labels!r:.200}. Rename it, or drop it."
+            )
+        found = numbers
+    elif numbered and found != numbers and not stated and not all(isinstance(name, str) for name in names):
+        if isinstance(names, Header):
+            raise ValueError(
+                f"The columns {names} may be labels or the labels' numbers. Say which: Scores(..., values=labels) "
+                f"or Scores(..., values={numbers})."
+            )
+        found = numbers
+    return tuple([number or 0 for number in found])
+
+
+def _translated(names: Sequence[str], labels: Labels, variable: Any) -> Sequence[int]:
+    """The numbers that a variable has for a classifier's labels. Either side may have more, but not both."""
+    found = positions(names, labels.names)
+    if None in found and (missing := set(range(len(labels))).difference(found)):
+        raise ValueError(
+            f"values has the label {names[found.index(None)]!r}, which {variable.name} lacks, and lacks its label "
+            f"{labels.names[min(missing)]!r}. Spell the labels alike, or give each column's number in values."
+        )
+    return tuple([_DROPPED if number is None else number for number in found])
+
+
+def _reconciled(stated: Sequence[int], names: list[Any], labels: Labels | None) -> Sequence[int]:
+    """The values of columns that have both names and `values`."""
+    own = [_integer(name) for name in names]
+    if None in own:
+        found = [] if labels is None else positions(names, labels.names)
+        if all(number in (None, value) for number, value in zip(found, stated, strict=False)):
+            return stated
+    elif own == list(stated):
         return stated
-    if set(own) == set(range(len(stated))) != set(stated):
+    elif set(own) == set(range(len(stated))) != set(stated):
         return tuple([stated[position or 0] for position in own])
-    if sorted(own) != sorted(stated):  # type: ignore[type-var]
-        raise ValueError(f"The columns are called {names}, but values= says {list(stated)}. Drop one of the two.")
-    return _integers(own, whose)
+    elif sorted(own) == sorted(stated):  # type: ignore[type-var]
+        return tuple([value or 0 for value in own])
+    raise ValueError(f"The columns are called {names}, but values= says {list(stated)}. Drop the one that is wrong.")
 
 
 def _check_not_numbering(variable: Any, columns: Sequence[int]) -> None:
@@ -107,17 +139,19 @@ def _check_not_numbering(variable: Any, columns: Sequence[int]) -> None:
     if variable.lb != 0 and len(columns) == size and set(columns) == set(range(size)):
         raise ValueError(
             f"The columns for {variable.name} ({variable.lb}..{variable.ub}) are called 0..{size - 1}, which may "
-            "be values or saved column numbers. Say which: Scores(..., values=range(...))."
+            f"be values or saved column numbers. Say which: Scores(..., values=range({size})) for values, or "
+            f"Scores(..., values=range({variable.lb}, {variable.ub + 1})) for column numbers."
         )
 
 
-def _integers(names: Sequence[Any], whose: str) -> tuple[int, ...]:
+def _integers(names: Sequence[Any], variable: Any) -> tuple[int, ...]:
     numbers = []
     for name in names:
         if (number := _integer(name)) is None:
             raise ValueError(
-                f"The column {name!r} in the scores of {whose} does not name an integer value. "
-                "Drop it if it holds no scores, or name the classes: Scores(..., values=Labels([...]))."
+                f"The column {name!r} in the scores of {variable.name} does not name an integer value. Drop it if it "
+                "holds no scores. Otherwise give each column's integer, Scores(..., values=[...]), or list the "
+                "classes in the order of their values: Scores(..., values=Labels([...]))."
             )
         numbers.append(number)
     return tuple(numbers)

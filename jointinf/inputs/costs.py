@@ -148,19 +148,25 @@ def _uniform(rows: Floats, block: Block) -> Bools:
 
 def _complaint(rows: Floats, block: Block, sound: bool) -> tuple[int, str]:
     """The first row that is refused, and why."""
-    skip = "To leave a variable unscored, use Scores(..., observed=mask)."
+    skip = (
+        "If the place exists but was not read, turn it off with Scores(..., observed=...). "
+        "If it is padding, remove it with the mask of solve_ragged or posterior_ragged."
+    )
     if sound:
         return int(_uniform(rows, block).argmax()), (
             "is exactly uniform, like padding for an empty place. As an observed row it would switch "
             "the uniqueness check off. Say which rows count: Scores(..., observed=mask)."
         )
     faults = [
-        (np.isnan(rows).any(1), f"holds NaN. {skip}"),
+        (np.isnan(rows).any(1), f"holds NaN, or a missing or masked score. {skip}"),
         ((rows == math.inf).any(1), "holds an infinite score."),
     ]
     if not block.logits:
         faults.append(((rows < 0).any(1), "has a negative probability. For logits use Scores(logits=...)."))
-        advice = "For logits use Scores(logits=...); and check that the values run along the last axis."
+        advice = (
+            "Scale counts or percentages to sum to 1. Only for logits use Scores(logits=...); "
+            "and check that the values run along the last axis."
+        )
         faults.append((np.einsum("ij->i", rows) > MAX_ROW_SUM, f"sums to more than 1. {advice}"))
     if not block.boolean:
         nothing = (rows == (-math.inf if block.logits else 0)).all(1)

@@ -1,11 +1,12 @@
 """Bring the forms of `probs` and `given` to one: a list of (variables, their data)."""
 
-from collections.abc import Mapping
+from collections.abc import ItemsView, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from cpmpy.expressions.core import Expression
 
+from jointinf.inputs.tables import is_xarray
 from jointinf.model.catalogue import flatten
 
 
@@ -15,18 +16,20 @@ class Pair(NamedTuple):
     members: list[Any]
     shape: tuple[int, ...]
     data: Any
+    keyed: bool = False
+    """Whether the variables were a key in a dict."""
 
 
 def pairs(argument: Any, what: str) -> list[Pair] | None:
     """The pairs in a dict, a pair or a list of pairs. None for data that names no variables."""
-    if isinstance(argument, Mapping):
+    if isinstance(argument, Mapping) and not is_xarray(argument):
         if argument and not any(map(_starts_with_variable, argument)):
             raise TypeError(
                 f"The keys of {what} must be CPMpy variables, not {next(iter(argument))!r}. "
-                "For an array of variables use the pair form: (variables, array)."
+                "Key it by the variables themselves, or pair it with the variables that it is about: (x, data)."
             )
-        return [Pair(*flatten(key), data) for key, data in argument.items()]
-    if isinstance(argument, zip):
+        return [Pair(*flatten(key), data, True) for key, data in argument.items()]
+    if isinstance(argument, zip | ItemsView):
         argument = list(argument)
     if not isinstance(argument, list | tuple):
         return None
@@ -35,7 +38,10 @@ def pairs(argument: Any, what: str) -> list[Pair] | None:
     if all(map(_is_pair, argument)):
         return [Pair(*flatten(variables), data) for variables, data in argument]
     if any(map(_starts_with_variable, argument)):
-        raise TypeError(f"{what} mixes variables and data. Use the pair form: (variables, array).")
+        raise TypeError(
+            f"{what} mixes variables and data. A pair has exactly two parts, (variables, array), "
+            "and several pairs go in a list: [(x, row), (y, row)]."
+        )
     return None
 
 

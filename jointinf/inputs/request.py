@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from jointinf.inputs.blocks import Block, Layout, blocks, stacked
+from jointinf.inputs.blocks import Block, Layout, blocks, stacked, with_labels
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.given import read_given
+from jointinf.inputs.unpack import Unpacker
 from jointinf.model.catalogue import Catalogue, flatten
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools
@@ -23,7 +24,7 @@ class Options(TypedDict, total=False):
     """`True`: accept a reading only if it, with `given`, leaves exactly one completion. Or the variables
     that it must determine."""
     given: Any
-    """Hard facts for this item, in the forms of `probs`. A masked array gives only some."""
+    """Hard facts for this item, in the forms of `probs`, as numbers or labels. A masked array gives only some."""
     top_k: int | None
     """Each observed variable may take only its k likeliest values."""
     time_limit: float | None
@@ -57,7 +58,10 @@ class Reader:
     ) -> tuple[Evidence, Goal]:
         """`probs` may already be a list of `Pair`. `items` renumbers a batch's items in errors."""
         found = probs if isinstance(probs, Parsed) else pairs(probs, "probs")
-        parts = blocks(self.whole, probs, batched) if found is None else self._blocks(found, batched)
+        unpacker = Unpacker(self._catalogue.by_name)
+        parts = (
+            blocks(self.whole, probs, batched, unpacker) if found is None else self._blocks(found, batched, unpacker)
+        )
         if batched:
             counts = sorted({len(block.data) for block in parts}) or [0]
             if len(counts) != 1:
@@ -71,22 +75,27 @@ class Reader:
         if given is not None:
             facts = pairs(given, "given")
             facts = [Pair(self.whole.members, self.whole.shape, given)] if facts is None else facts
-            given = read_given(self._catalogue, facts, None if items is None else len(items))
+            given = read_given(
+                with_labels(self._catalogue, parts), facts, None if items is None else len(items), unpacker
+            )
         top_k = None if top_k is None else whole_number("top_k", top_k, 1)
         return Evidence(parts, given, top_k, goal.unique is not None, items), goal
 
-    def _blocks(self, found: list[Pair], batched: bool) -> list[Block]:
-        layouts = [(Layout(self._catalogue, pair.members, pair.shape), pair.data) for pair in stacked(found)]
+    def _blocks(self, found: list[Pair], batched: bool, unpacker: Unpacker) -> list[Block]:
+        layouts = [(Layout(self._catalogue, pair.members, pair.shape), pair) for pair in stacked(found, batched)]
         numbers = [number for layout, _ in layouts for number in layout.numbers]
         if len(set(numbers)) < len(numbers):
             twice = self._rules.names[Counter(numbers).most_common(1)[0][0]]
-            raise ValueError(f"{twice} has two rows of scores. Multiply them into one.")
+            raise ValueError(
+                f"{twice} has two rows of scores. List it once; to combine two independent readings, "
+                "multiply their probabilities."
+            )
         if max(numbers, default=-1) >= self._rules.n_scorable:
             raise ValueError(
                 f"{self._rules.names[max(numbers)]} has scores, but the problem was not compiled for it. "
                 "List it in compile(model, variables)."
             )
-        return [block for layout, data in layouts for block in blocks(layout, data, batched)]
+        return [block for layout, pair in layouts for block in blocks(layout, pair.data, batched, unpacker, pair.keyed)]
 
     def _goal(self, options: Options) -> Goal:
         unique, seconds = options.get("unique"), options.get("time_limit")

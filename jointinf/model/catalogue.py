@@ -3,12 +3,14 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from cpmpy.expressions.core import Expression
 
+from jointinf.labels import Labels, labels_of, spoken
 from jointinf.model.expressions import evaluate
 from jointinf.model.private import Negation, Variable
 from jointinf.model.scan import Scanner, name_clash
@@ -23,6 +25,8 @@ def flatten(variables: Any) -> tuple[list[Any], tuple[int, ...]]:
         parts = [flatten(part) for part in variables]
         members, shapes = [member for part, _ in parts for member in part], {shape for _, shape in parts}
         return members, (len(parts), *shapes.pop()) if len(shapes) == 1 else (len(members),)
+    if isinstance(variables, np.ma.MaskedArray) and np.ma.is_masked(variables):
+        raise TypeError("An array of variables cannot be masked. Select the ones that you mean: variables[keep].")
     array = np.asarray(variables, dtype=object)
     return array.ravel().tolist(), array.shape
 
@@ -60,6 +64,19 @@ class Catalogue:
         self.variables = list(variables)
         self._numbers = {(v.name, v.lb, v.ub): number for number, v in enumerate(variables)}
         self.boolean = np.array([variable.is_bool() for variable in variables], dtype=bool)
+        self.labels = [labels_of(variable) for variable in variables]
+
+    def labelled(self, numbers: Sequence[int], labels: Labels) -> Self:
+        """A copy in which some variables have these labels."""
+        other = copy(self)
+        other.labels = list(self.labels)
+        for number in numbers:
+            other.labels[number] = labels
+        return other
+
+    def spoken(self, number: int, value: int) -> str | int:
+        """A variable's value as its user knows it: a label, a bool or an int."""
+        return spoken(self.labels[number], bool(value) if self.boolean[number] else value)
 
     @cached_property
     def by_name(self) -> dict[str, Any]:
@@ -87,7 +104,7 @@ class Catalogue:
         """The values of variables or expressions in each solution, with a leading item axis."""
         members, shape = flatten(wanted)
         if (numbers := self.find(members)) is not None:
-            values, boolean = solutions.take(numbers, axis=1), bool(self.boolean.take(numbers).all())
+            values, boolean = solutions.take(numbers, axis=1), bool(numbers and self.boolean.take(numbers).all())
         else:
             values = np.array([self._evaluate(solutions, member) for member in members], dtype=object).T
             with suppress(OverflowError):

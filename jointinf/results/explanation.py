@@ -1,8 +1,13 @@
 """Why each correction was needed, or why there is no answer."""
 
+import re
 from dataclasses import dataclass, field
 
+from jointinf.labels import Labels, spoken
 from jointinf.results.result import Correction, Result
+
+_COMPARISON = re.compile(r"(?:^|(?<=[(\[])|(?<=, ))(\w+(?:\[[\d,]+\])?) (==|!=) (\d+)(?=$|[),\]])")
+"""A variable that is compared with a number, as CPMpy prints it."""
 
 
 @dataclass(frozen=True)
@@ -20,16 +25,25 @@ class Conflict:
     """For some variables, the values that only `top_k` forbids."""
     minimal: bool = True
     """Whether dropping any one statement resolves the conflict. False only if time ran out."""
+    labels: dict[str, Labels] = field(default_factory=dict, repr=False, compare=False)
+    """The labels of the variables that have some."""
 
     def lines(self) -> list[str]:
-        """The statements as text."""
-        lines = [f"rule: {text}" for text in self.constraints.values()]
+        """The statements as text, with labels for their numbers."""
+        lines = [f"rule: {_COMPARISON.sub(self._comparison, text)}" for text in self.constraints.values()]
         for title, values in ("read", self.readings), ("given", self.given):
             if values:
-                lines.append(f"{title}: " + ", ".join(f"{name} = {value}" for name, value in values.items()))
+                lines.append(f"{title}: " + ", ".join(f"{name} = {self._say(name, x)}" for name, x in values.items()))
         for title, bans in ("probability zero", self.zeros), ("outside top_k", self.top_k):
-            lines += [f"{title}: {name} = {' or '.join(map(str, values))}" for name, values in bans.items()]
+            for name, banned in bans.items():
+                lines.append(f"{title}: {name} = " + " or ".join(self._say(name, x) for x in banned))
         return lines + ["(time ran out, so some of these may be needless)"] * (not self.minimal)
+
+    def _say(self, name: str, value: int) -> str:
+        return repr(spoken(self.labels.get(name), value))
+
+    def _comparison(self, match: re.Match[str]) -> str:
+        return f"{match[1]} {match[2]} {self._say(match[1], int(match[3]))}"
 
 
 @dataclass(frozen=True)
@@ -43,8 +57,8 @@ class Cause:
     """Without a conflict, why the choice lost all the same."""
 
     def __str__(self) -> str:
-        name, predicted, value = self.correction.variable.name, *self.correction[1:3]
-        head = f"{name} is {value}, not {predicted}"
+        correction = self.correction
+        head = f"{correction.variable.name} is {correction.label!r}, not {correction.predicted_label!r}"
         if self.conflict is None:
             return f"{head}: {self.note}"
         return "\n  ".join([f"{head}, which these rule out:", *self.conflict.lines()])

@@ -51,7 +51,8 @@ class Posteriors:
         if max(numbers, default=0) >= rules.n_scorable:
             raise ValueError(
                 f"{rules.names[max(numbers)]} is not part of a reading, so it has no marginal. "
-                "List it in compile(model, variables) and give it a uniform row."
+                "List it in compile(model, variables) and give it a uniform row; readings that differ in it then "
+                "count apart."
             )
         if len(sizes := {rules.sizes[number] for number in numbers}) != 1:
             raise ValueError(f"These variables have domains of the sizes {sorted(sizes)}. Ask for one size at a time.")
@@ -70,6 +71,23 @@ class Posteriors:
 
     def __repr__(self) -> str:
         return f"Posteriors({len(self)} items)"
+
+
+class Empty(Posteriors):
+    """For items with no places, whose one reading is certain. Their marginals have `width` columns and no rows."""
+
+    def __init__(self, best: Results, width: int) -> None:
+        self.best, self._width = best, width
+        self.log_evidence, self.confidence = np.zeros(len(best)), np.ones(len(best))
+
+    def _marginals(self, x: Any, items: slice) -> Floats:
+        members, shape = flatten(x)
+        if members:
+            raise ValueError(f"This item has no places, so {members[0]} is not one of its variables.")
+        return np.zeros((len(self.confidence[items]), *shape, self._width))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.best, self._width)
 
 
 class Posterior:

@@ -1,12 +1,15 @@
 """The outcome for one item."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from jointinf.backend import TOLERANCE
 from jointinf.errors import NoSolutionError
+from jointinf.inputs.blocks import with_labels
+from jointinf.inputs.costs import Evidence
+from jointinf.labels import Labels, spoken
 from jointinf.model.catalogue import Catalogue
 from jointinf.results.record import Record
 from jointinf.results.verdict import MESSAGES, Reason, Status
@@ -15,9 +18,7 @@ SHOWN = 10
 """How many corrections a result prints."""
 
 
-class Correction(NamedTuple):
-    """A variable that left its likeliest value. `rank` counts from 0, so it is at least 1."""
-
+class _Change(NamedTuple):
     variable: Any
     predicted: int
     value: int
@@ -25,9 +26,36 @@ class Correction(NamedTuple):
     prob: float
     rank: int
 
+
+class Correction(_Change):
+    """A variable that left its likeliest value: `(variable, predicted, value, predicted_prob, prob, rank)`.
+
+    `predicted` and `value` are numbers. `rank` counts from 0, so it is at least 1.
+    """
+
+    _labels: Labels | None = None
+
+    @property
+    def predicted_label(self) -> str | int:
+        """The label of `predicted`, or that number where it has none."""
+        return spoken(self._labels, self.predicted)
+
+    @property
+    def label(self) -> str | int:
+        """The label of `value`, or that number where it has none."""
+        return spoken(self._labels, self.value)
+
     def __str__(self) -> str:
-        before, after = f"{self.predicted} (p={self.predicted_prob:.3g})", f"{self.value} (p={self.prob:.3g})"
-        return f"{self.variable.name}: {before} -> {after}"
+        before = f"{self.predicted_label!r} (p={self.predicted_prob:.3g})"
+        return f"{self.variable.name}: {before} -> {self.label!r} (p={self.prob:.3g})"
+
+    def __repr__(self) -> str:
+        names = {} if self._labels is None else {"predicted": "predicted_label", "value": "label"}
+        fields = {names.get(name, name): value for name, value in self._spoken().items()}
+        return f"Correction({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
+
+    def _spoken(self) -> dict[str, Any]:
+        return self._asdict() | {"predicted": self.predicted_label, "value": self.label}
 
 
 @dataclass(frozen=True)
@@ -53,6 +81,11 @@ class Context(NamedTuple):
     compile_time: float
     scored: Sequence[Any] = ()
     """The caller's own variable objects, where a cached catalogue may hold equal copies."""
+
+    def speaking(self, evidence: Evidence) -> "Context":
+        """The context with the labels that a call's scores bring."""
+        catalogue = with_labels(self.catalogue, evidence.blocks)
+        return self if catalogue is self.catalogue else self._replace(catalogue=catalogue)
 
     def variables(self, numbers: Sequence[int]) -> list[Any]:
         own = {variable.name: variable for variable in self.scored}
@@ -116,7 +149,8 @@ class Result:
         found = []
         for variable, number, predicted, *rest in zip(self._context.variables(numbers), numbers, *columns, strict=True):
             kind = bool if variable.is_bool() else int
-            found.append(Correction(variable, kind(predicted), kind(values[number]), *rest))
+            found.append(correction := Correction(variable, kind(predicted), kind(values[number]), *rest))
+            correction._labels = self._context.catalogue.labels[number]
         return found
 
     @property
@@ -134,6 +168,31 @@ class Result:
         seconds = self._record.seconds[self._row]
         return Stats(self._context.compile_time, seconds, tolerance, rejected, tuple(left_open))
 
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON takes it: variables by name, values by label, and None for infinity."""
+        catalogue, stats = self._context.catalogue, self.stats
+        numbers = {variable.name: number for number, variable in enumerate(catalogue.variables)}
+
+        def said(values: Iterable[tuple[str, int]]) -> dict[str, str | int]:
+            return {name: catalogue.spoken(numbers[name], value) for name, value in values}
+
+        return {
+            "status": str(self.status),
+            "reason": self.reason and str(self.reason),
+            "message": self.message,
+            "backend": self.backend,
+            "log_likelihood": _finite(self.log_likelihood),
+            "values": said(zip(numbers, self._record.values[self._row].tolist(), strict=False)) if self else None,
+            "corrections": [one._spoken() | {"variable": one.variable.name} for one in self.corrections],
+            "stats": {
+                "compile_time": float(stats.compile_time),
+                "solve_time": float(stats.solve_time),
+                "tolerance": _finite(stats.tolerance),
+                "rejected": [said(reading.items()) for reading in stats.rejected],
+                "open_variables": [variable.name for variable in stats.open_variables],
+            },
+        }
+
     def __repr__(self) -> str:
         if not self:
             return f"Result({self.status}, reason={self.reason}, backend={self.backend}): {self.message}"
@@ -144,3 +203,7 @@ class Result:
         )
         more = [f"and {len(corrections) - SHOWN} more"] if len(corrections) > SHOWN else []
         return "\n  ".join([head, *map(str, corrections[:SHOWN]), *more])
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if math.isfinite(number) else None

@@ -15,7 +15,7 @@ from jointinf.errors import NoSolutionError
 from jointinf.results.record import Record
 from jointinf.results.result import Context, Result
 from jointinf.results.verdict import Verdict
-from jointinf.runtime.arrays import Bools, Floats
+from jointinf.runtime.arrays import Bools, Floats, Ints
 
 
 class Results(Sequence[Result]):
@@ -92,10 +92,14 @@ class Results(Sequence[Result]):
         return values
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with one row for each item."""
+        """A pandas DataFrame with a row for each item: how it ended, and then a column for each variable.
+
+        Those columns hold labels where the variable has them, and are missing for an item with no answer. A
+        variable that is called like an earlier column gets a trailing underscore.
+        """
         verdicts = self._verdicts()
         corrections = [np.bincount(r.changes.items, minlength=len(r.verdicts)) for r in self._records]
-        columns = {
+        columns: dict[str, Any] = {
             "status": self.status,
             "solved": self.solved,
             "log_likelihood": self.log_likelihood,
@@ -105,7 +109,26 @@ class Results(Sequence[Result]):
             "backend": [verdict.backend for verdict in verdicts],
             "solve_time": [seconds for record in self._records for seconds in record.seconds],
         }
+        catalogue, missing = self._context.catalogue, ~self.solved
+        nothing = np.zeros((0, count := len(catalogue.variables)), dtype=np.int64)
+        values = np.concatenate([nothing, *[record.values[:, :count] for record in self._records]])
+        for number, variable in enumerate(catalogue.variables):
+            name = variable.name
+            while name in columns or (name != variable.name and name in catalogue.by_name):
+                name += "_"
+            columns[name] = self._answers(number, values[:, number], missing)
         return pd.DataFrame(columns).rename_axis("item")
+
+    def _answers(self, number: int, values: Ints, missing: Bools) -> Any:
+        """One variable's values as a column."""
+        catalogue = self._context.catalogue
+        if catalogue.labels[number] is not None:
+            distinct, places = np.unique(values, return_inverse=True)
+            labels = np.array([catalogue.spoken(number, value) for value in distinct.tolist()], dtype=object)
+            return np.where(missing, np.array(None), labels[places])
+        if catalogue.boolean[number]:
+            return pd.arrays.BooleanArray(values.astype(bool), missing.copy())
+        return pd.arrays.IntegerArray(values, missing.copy())
 
     def __repr__(self) -> str:
         counts = Counter(verdict.status for verdict in self._verdicts())

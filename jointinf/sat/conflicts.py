@@ -8,6 +8,7 @@ import numpy as np
 
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.inputs.costs import Priced
+from jointinf.labels import Labels
 from jointinf.results.explanation import Cause, Conflict, Explanation
 from jointinf.results.result import Correction, Result
 from jointinf.results.verdict import Reason, Status
@@ -27,7 +28,8 @@ class _Statement(NamedTuple):
 class Explainer:
     """Explains one item. Every statement is a literal that can be assumed or left out."""
 
-    def __init__(self, cnf: Cnf, priced: Priced, time_limit: float | None) -> None:
+    def __init__(self, cnf: Cnf, priced: Priced, time_limit: float | None, labels: Sequence[Labels | None]) -> None:
+        self._labels = {name: own for name, own in zip(cnf.rules.names, labels, strict=False) if own is not None}
         self._cnf, self._rules, self._oracle = cnf, cnf.rules, Oracle(cnf)
         self._item, self._deadline = priced.batch.item(0), Deadline(time_limit)
         self._statements = {x: _Statement("constraints", origin, None) for origin, x in enumerate(cnf.switches)}
@@ -117,4 +119,4 @@ class Explainer:
         fields: dict[str, Any] = {}
         for kind, key, value in map(self._statements.__getitem__, sorted(needed + untried)):
             fields.setdefault(kind, {})[key] = self._rules.texts[key] if kind == "constraints" else value
-        return Conflict(**fields, minimal=minimal)
+        return Conflict(**fields, minimal=minimal, labels=self._labels)

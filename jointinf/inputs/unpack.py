@@ -1,0 +1,175 @@
+"""Get the numbers out of whatever holds them, in the order that their labels call for."""
+
+from collections.abc import Container, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from cpmpy.expressions.core import Expression
+from numpy.typing import NDArray
+
+from jointinf.inputs import tables
+from jointinf.inputs.names import Target, arranged
+from jointinf.inputs.tables import Header, Table
+from jointinf.runtime.arrays import Bools, as_array, is_plain, stack
+from jointinf.scores import Scores
+
+
+class Unpacked(NamedTuple):
+    """An array, masked where its source is, and the names of its columns if it has any."""
+
+    numbers: NDArray[Any]
+    names: list[Any] | None
+
+
+class UnevenRows(ValueError):
+    """Nested data is no array. The caller knows what to advise."""
+
+
+class Unpacker:
+    """Unpacks the arguments of one call, and keeps those that label the same axis in step."""
+
+    __slots__ = ("_dims", "_ids", "_known")
+
+    def __init__(self, known: Container[str] = ()) -> None:
+        """`known` holds the names of all the model's variables."""
+        self._known = known
+        self._ids: dict[Hashable, Sequence[Any]] = {}
+        self._dims: list[Any] = []
+
+    def unpack(self, data: Any, target: Target, path: tuple[int, ...] = ()) -> Unpacked:
+        """The data with the axes (items, the variables' axes, columns). `path` is its place in nested lists."""
+        if type(data) is Unpacked:
+            return data
+        found = self._table(data, target, path)
+        if not isinstance(found, Table):
+            return Unpacked(found, None)
+        table, shape = arranged(found, target, self._known), target.shape
+        if not (target.scores or target.batched) and table.numbers.shape == (*shape, 1):
+            # A frame with one column, or with one row under the variables' names, lists one value for each.
+            table = table.split(len(shape), [], [])
+        items = target.batched and len(table.axes) > len(shape)
+        # A table has two axes at most, so it may list an array of variables in one.
+        flat = len(shape) != 1 and not target.batched and len(table.axes) == 1 + target.scores
+        flat = flat and len(table.numbers) == len(target.members) and table.numbers.shape != shape
+        whose = path, *[member.name for member in target.members]
+        roles: list[Hashable] = ["items"] * items + [(whose, axis) for axis in range(1 if flat else len(shape))]
+        last = table.axes[-1] if table.axes else None
+        named = type(last) is list or (isinstance(last, Header) and len(table.axes) > len(roles))
+        for axis, role in enumerate(roles[: len(table.axes) - named]):
+            if (labels := table.axes[axis]) is not None:
+                table = _in_step(table, axis, self._ids.setdefault(role, labels))
+        numbers = table.numbers.reshape(shape + table.numbers.shape[1:]) if flat else table.numbers
+        return Unpacked(numbers, last if named and isinstance(last, list) else None)
+
+    def flags(self, data: Any, target: Target, complaint: str) -> Bools:
+        """Booleans, or zeros and ones. What is masked is off."""
+        try:
+            flags = np.ma.filled(self.unpack(data, target).numbers, False)
+        except UnevenRows:
+            raise ValueError(f"{complaint} Its rows differ in length.") from None
+        if flags.dtype != bool and (flags.dtype.kind not in "fiuO" or not ((flags == 0) | (flags == 1)).all()):
+            raise ValueError(complaint)
+        return flags.astype(bool, copy=False)
+
+    def _table(self, data: Any, target: Target, path: tuple[int, ...]) -> Table | NDArray[Any]:
+        """An array where the data has no labels."""
+        if isinstance(data, np.ndarray | np.void):
+            return tables.from_records(data) if data.dtype.names else as_array(data)
+        if isinstance(data, list | tuple):
+            if hasattr(data, "_asdict"):
+                return self._from_dict(data._asdict(), target, Header)
+            return _plain_array(data) if is_plain(data) else self._from_list(data, target, path)
+        if tables.is_xarray(data):
+            return tables.from_xarray(data, self._dims)
+        if isinstance(data, Mapping) and data:
+            names = {member.name for member in target.members}.difference(target.classes or ())
+            if any(isinstance(key, Expression) or key in names for key in data):
+                raise ValueError(
+                    "A dict keyed by variables must be the whole argument, and its keys the variables themselves, "
+                    "as in {x: Scores(logits=row)}. In a batch each of its rows has a leading item axis."
+                )
+            return self._from_dict(data, target, list)
+        if isinstance(data, pd.DataFrame | pd.Series):
+            return tables.from_pandas(data)
+        if isinstance(data, Scores):
+            raise TypeError("Scores cannot lie inside a list or other Scores. Stack the numbers, and wrap them once.")
+        if tables.is_columnar(data):
+            found = tables.from_columnar(data)
+            return found if isinstance(found, Table) else self._table(found, target, path)
+        return as_array(data)
+
+    def _from_dict(self, data: Mapping[Any, Any], target: Target, header: type[list[Any]]) -> Table:
+        """Each entry is a column."""
+        if all(type(entry) is float for entry in data.values()):
+            return Table(np.array(list(data.values())), [header(data)])
+        parts = [self._table(entry, target, ()) for entry in data.values()]
+        columns = [part if isinstance(part, Table) else Table(part, [None] * part.ndim) for part in parts]
+        _check_even([column.numbers for column in columns])
+        axes = []
+        for axis, labels in enumerate(zip(*[column.axes for column in columns], strict=True)):
+            axes.append(first := next((own for own in labels if own is not None), None))
+            columns = [_in_step(column, axis, first) for column in columns]
+        return Table(stack([column.numbers for column in columns], -1), [*axes, header(data)])
+
+    def _from_list(self, data: Sequence[Any], target: Target, path: tuple[int, ...]) -> Table:
+        """Each entry is an item, or else is about one slice of the variables."""
+        members, shape = target.members, target.shape
+        targets = [target._replace(batched=False)] * len(data)
+        if sliced := not target.batched and shape[:1] == (len(data),):
+            size = len(members) // len(data)
+            targets = [target._replace(members=members[at * size :][:size], shape=shape[1:]) for at in range(len(data))]
+        parts = [self.unpack(part, targets[at], (*path, at)) for at, part in enumerate(data)]
+        _check_even([part.numbers for part in parts])
+        numbers, names = _stacked(parts)
+        axes: list[Sequence[Any] | None] = [None] * numbers.ndim
+        if sliced and len(shape) == 1 and all(isinstance(part, pd.Series) and part.name is not None for part in data):
+            axes[0] = Header(part.name for part in data)
+        return Table(numbers, axes if names is None else [*axes[:-1], names])
+
+
+def _plain_array(nested: Sequence[Any]) -> NDArray[Any]:
+    try:
+        array = np.asarray(nested)
+    except ValueError as error:
+        raise UnevenRows from error
+    # Beside text, NumPy would turn numbers into text.
+    return np.array(nested, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _check_even(parts: list[NDArray[Any]]) -> None:
+    if len({part.shape for part in parts}) > 1:
+        raise UnevenRows
+
+
+def _stacked(parts: list[Unpacked]) -> Unpacked:
+    """Stack rows or frames whose columns may each be in their own order."""
+    if all(own == parts[0].names for _, own in parts):
+        return Unpacked(stack([numbers for numbers, _ in parts]), parts[0].names)
+    labelled = [(numbers, own or Header(range(numbers.shape[-1]))) for numbers, own in parts]
+    names = labelled[0][1]
+    if any(set(own) != set(names) or len(set(own)) < len(own) for _, own in labelled):
+        raise ValueError(f"Every row or frame in a list must have the same columns; the first has {names}.")
+    return Unpacked(stack([numbers[..., [own.index(name) for name in names]] for numbers, own in labelled]), names)
+
+
+def _in_step(table: Table, axis: int, first: Sequence[Any] | None) -> Table:
+    """Follow the order of an earlier argument that has the same ids. Unrelated ids go by position."""
+    own = table.axes[axis]
+    if own is None or first is None or own is first or len(own) != len(first):
+        return table
+    mine, theirs = ([str(label) for label in labels] for labels in (own, first))
+    if mine == theirs or set(mine).isdisjoint(theirs):
+        return table
+    same, default = set(mine) == set(theirs), isinstance(own, range) or isinstance(first, range)
+    if default and not same:
+        return table
+    # A default numbering may be the ids before the others were shuffled, or a fresh count after it.
+    if default or not same or len(set(mine)) < len(mine):
+        at = next(at for at in range(len(mine)) if mine[at] != theirs[at])
+        raise ValueError(
+            f"Two arguments label the same rows differently: at position {at} one has {first[at]!r} and the other "
+            f"{own[at]!r}. Put them in one order, as with .loc, or drop the labels to match them by position."
+        )
+    places = {label: at for at, label in enumerate(mine)}
+    return table.take(axis, [places[label] for label in theirs])
