@@ -1,0 +1,1 @@
+"""The exact search for a text's strings. `entry` holds its calls."""

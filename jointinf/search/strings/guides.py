@@ -1,0 +1,93 @@
+"""Guides: automata that allow at least a language's strings, and whose backward tables bound the search."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointinf.errors import TooLargeError
+from jointinf.rules.checks import Registers, explore
+from jointinf.rules.regex import Dfa
+from jointinf.runtime.arrays import Floats
+from jointinf.search.strings.language import Language
+
+FINER_CELLS = (40_000, 400_000)
+"""Most states times characters of each guide that takes in some of the checks."""
+
+WIDE = 1_000
+"""From so many edges on, it pays to tabulate only the branches that the first characters make likely."""
+
+
+class Guide(NamedTuple):
+    """An automaton whose matches carry log weights, no smaller than those that the language gives them."""
+
+    moves: NDArray[np.int32]
+    final: Floats
+    """The log weight of ending in each state."""
+    exact: bool
+    """Whether the weights are the language's own."""
+    edges: int
+    arrays: tuple[Any, ...]
+    """The same as `kernels.search` reads it."""
+
+
+@lru_cache(maxsize=64)
+def plain(language: Language) -> Guide:
+    """The pattern alone."""
+    moves, accepting = language.pattern
+    return _guide(
+        moves, np.where(accepting, 0.0, -math.inf), np.arange(len(moves)), -language.penalty, not language.checks
+    )
+
+
+@lru_cache(maxsize=64)
+def finer(language: Language) -> list[Guide]:
+    """Guides of growing size, each with as many of the checks as fit."""
+    guides: list[Guide] = []
+    taken: list[Dfa] = []
+    for most in FINER_CELLS:
+        guide = None
+        for machine in sorted(language.machines, key=lambda machine: len(machine.moves))[len(taken) :]:
+            try:
+                guide = _product(language, [*taken, machine], most)
+            except TooLargeError:
+                break
+            taken.append(machine)
+        guides += [guide] if guide else []
+    return guides
+
+
+def _product(language: Language, checks: Sequence[Dfa], most: int) -> Guide:
+    machines = [language.pattern, *checks]
+
+    def step(registers: Registers) -> Registers:
+        return [machine.moves[states[:, 0]] for machine, states in zip(machines, registers, strict=True)]
+
+    moves, registers = explore([len(machine.moves) for machine in machines], step, most)
+    matches, *passes = (machine.accepting[states] for machine, states in zip(machines, registers, strict=True))
+    final = np.where(matches, np.where(np.all(passes, axis=0), 0.0, -language.penalty), -math.inf)
+    twins = np.arange(len(moves))
+    if language.penalty < math.inf:
+        # A string that has failed a check goes on in a copy of the pattern, whose every end pays.
+        copy = np.where(language.pattern.moves < 0, -1, language.pattern.moves + len(moves))
+        twins = np.concatenate([registers[0], np.arange(len(copy))]) + len(moves)
+        moves = np.concatenate([np.where(moves < 0, copy[registers[0]], moves), copy])
+        final = np.concatenate([final, np.where(language.pattern.accepting, -language.penalty, -math.inf)])
+    return _guide(moves.astype(np.int32), final, twins, 0.0, len(checks) == len(language.checks))
+
+
+def _guide(moves: NDArray[np.int32], final: Floats, twins: Any, owed: float, exact: bool) -> Guide:
+    """A prefix that has failed a check moves to its state's twin, and `owed` is added to its bound."""
+    # One more state allows every string. It stands in for those that are not tabulated yet.
+    whole = np.concatenate([moves, np.full((1, moves.shape[1]), len(moves))])
+    states, columns = np.nonzero(whole >= 0)
+    starts = np.searchsorted(states, np.arange(len(whole) + 1))
+    forks = np.zeros(len(whole), dtype=bool)
+    if len(states) > WIDE:
+        for state in {0, *moves[0].tolist()} - {-1}:
+            forks[state] = len(set(moves[state].tolist()) - {-1}) > 2
+    indices = (array.astype(np.uint32) for array in (starts, columns + 1, whole[states, columns], twins))
+    return Guide(moves, final, exact, len(states), (*indices, np.append(final, 0.0), forks, owed))

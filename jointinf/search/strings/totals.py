@@ -1,0 +1,101 @@
+"""Bound the total mass of the strings that a language allows on a line: what a posterior is divided by."""
+
+import math
+
+import numpy as np
+
+from jointinf.deadline import Deadline
+from jointinf.runtime.arrays import Floats
+from jointinf.search.strings import guides, kernels
+from jointinf.search.strings.guides import Guide
+from jointinf.search.strings.kernels import log_of
+from jointinf.search.strings.language import Language
+from jointinf.search.strings.stream import shares
+from jointinf.search.strings.walk import INTERPRETED_TURN, LOG_COST, form
+
+CHEAP = 1_000_000
+"""Most frames times states times characters for which the exact total is taken at once."""
+
+TURN = 2_000_000
+"""The work between two looks at the clock."""
+
+BEAMS = 1_024, 65_536
+"""The least and most states that the forward pass keeps at one frame."""
+
+
+def total(
+    language: Language, frames: Floats, logs: bool, least: float, tolerance: float, deadline: Deadline, work: float
+) -> tuple[float, float]:
+    """As `Stream.total`, without a user's check."""
+    plain = guides.plain(language)
+    with deadline.paused():
+        exact = next((guide for guide in [plain, *guides.finer(language)] if guide.exact), None)
+    cost = math.inf if exact is None else exact.moves.size * len(frames)
+    guide = exact if exact and (cost <= CHEAP or (not tolerance and cost <= work)) else plain
+    whole, most = _backward(guide, frames, logs, deadline)
+    if most is None:
+        return least, whole
+    whole = max(whole, least)
+    if guide.exact:
+        return whole, whole
+
+    def with_misprints(passing: float) -> float:
+        """Every match counts at the odds of a misprint, and those that pass count for the rest as well."""
+        weighed = np.logaddexp(whole - language.penalty, passing + math.log1p(-math.exp(-language.penalty)))
+        return min(max(float(weighed), least), whole)
+
+    lower, upper = with_misprints(-math.inf), whole
+    small, beam = lower + math.log(max(tolerance, 1e-9) / 1000), BEAMS[0]
+    while work > 0 and deadline.remaining():
+        low, high = shares(least, lower, upper)
+        if high - low <= tolerance or small < lower - 50:
+            break
+        kept, dropped, used = _forward(language, frames, logs, most, small, beam, deadline, work)
+        lower = max(lower, with_misprints(kept))
+        upper = max(lower, min(upper, with_misprints(float(np.logaddexp(kept, dropped)))))
+        small, beam, work = small - math.log(30), min(4 * beam, BEAMS[1]), work - used
+    return lower, upper
+
+
+def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> tuple[float, Floats | None]:
+    """The log of a guide's total, and a bound on the rest of it from each frame and state. Only a bound if late."""
+    totals, most = np.empty((2, len(guide.moves), frames.shape[1])), np.empty((len(frames) + 1, len(guide.moves)))
+    most[-1] = guide.final if logs else np.exp(guide.final)
+    totals[len(frames) % 2] = most[-1, :, None]
+    run = form(kernels.backward, 3 * guide.moves.size * len(frames), deadline)
+    step = max(1, TURN // totals.size)
+    for stop in range(len(frames), 0, -step):
+        if stop < len(frames) and not deadline.remaining():
+            return float(np.sum(np.logaddexp.reduce(frames, 1) if logs else np.log(frames.sum(1)))), None
+        run(frames, logs, guide.moves, totals, most, max(0, stop - step), stop)
+    return log_of(totals.item(0), logs), most
+
+
+def _forward(
+    language: Language,
+    frames: Floats,
+    logs: bool,
+    most: Floats,
+    small: float,
+    room: int,
+    deadline: Deadline,
+    work: float,
+) -> tuple[float, float, int]:
+    """The logs of a mass of strings that pass the checks and of a bound on the rest, and the work."""
+    steps, passes, firsts, *_ = language.rules
+    states, masses = np.empty((2, room, 1 + len(firsts)), np.int64), np.empty((2, room, frames.shape[1]))
+    states[0, 0], masses[0, 0] = [0, *firsts], -math.inf if logs else 0.0
+    masses[0, 0, 0] = 0.0 if logs else 1.0
+    sizes, moves = np.array([1, 0]), guides.plain(language).moves
+    beam = states, masses, sizes, np.full((2 * room + 1, 2), -1)
+    t, spent, dropped = 0, 0, -math.inf
+    while t < len(frames):
+        if spent >= work or not deadline.remaining():
+            return -math.inf, math.inf, spent
+        run = form(kernels.forward, INTERPRETED_TURN, deadline)
+        turn = INTERPRETED_TURN if run is kernels.forward.plain else TURN
+        t, used, lost = run(frames, logs, moves, steps, most, small if logs else math.exp(small), beam, t, turn)
+        spent, dropped = spent + used * (LOG_COST if logs else 1), float(np.logaddexp(dropped, log_of(lost, logs)))
+    last, ends = states[t % 2, : sizes[t % 2]], masses[t % 2, : sizes[t % 2]]
+    ends = ends[language.pattern.accepting[last[:, 0]] & passes[last[:, 1:]].all(1)]
+    return log_of(float(np.logaddexp.reduce(ends.ravel()) if logs else ends.sum()), logs), dropped, spent
