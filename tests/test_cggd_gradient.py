@@ -180,3 +180,66 @@ def test_a_bad_loss_says_what_is_wrong(targets, loss, message):
 
 def test_as_many_bounds_as_samples_is_not_taken_for_broadcasting():
     assert gradient(SQUARE, None, rule(lambda y: y - 2.5)).tolist() == [[0, 0], [1, 1]]
+
+
+@pytest.mark.parametrize(
+    "excess",
+    [
+        lambda y: y[:-1] - y[1:],
+        lambda y: 50 * (y - torch.cat([y[1:], y[-1:]])),
+        lambda y: (y - y.T).triu(),
+        lambda y: (y[0] - y[1]).reshape(1),
+    ],
+)
+def test_a_bound_between_samples_pushes_both_of_them(excess):
+    assert_close(gradient([[2.0], [1.0], [3.0]], None, rule(excess)), [[1], [-1], [0]])
+
+
+def test_bounds_between_samples_may_cancel_in_one_of_them():
+    def neighbours(y):
+        return torch.cat([y - torch.cat([y[1:], y[-1:]]), torch.cat([y[:1], y[:-1]]) - y], 1)
+
+    assert_close(gradient([[3.0], [2.0], [1.0]], None, rule(neighbours)), [[1], [0], [-1]])
+    assert_close(gradient([[2.0], [1.0]], [[3.0], [1.0]], [Tolerance(0.1), rule(lambda y: y[:1] - y[1:])]), [[0], [-1]])
+
+
+def test_a_broken_bound_between_samples_counts_against_each_of_them():
+    seen = cggd.satisfaction(Fixed([[3.0], [2.0], [1.0], [4.0]]), [torch.zeros(4, 1)], rule(lambda y: y[:-1] - y[1:]))
+    assert (seen.bounds, seen.bounds_met, seen.samples, seen.samples_met) == (3, 1, 4, 1)
+    with pytest.raises(ValueError, match="batches of two or more"):
+        cggd.satisfaction(Fixed([[1.0]]), [torch.zeros(1, 1)], rule(lambda y: y[:-1] - y[1:]))
+
+
+MONOTONE = {
+    "neighbours": lambda x, y: -y[x[:, 0].argsort()].diff(dim=0),
+    "rolled": lambda x, y: (y - y.roll(1, 0)) * (x.roll(1, 0) - x).sign(),
+    "pairs": lambda x, y: (y - y.T) * (x < x.T),
+}
+
+
+@pytest.mark.parametrize("form", MONOTONE)
+@pytest.mark.parametrize("loss", [None, mse_loss])
+def test_monotonicity_trains_even_against_the_loss(form, loss):
+    torch.manual_seed(0)
+    x = torch.rand(65, 1) * 2 - 1
+    net = nn.Sequential(nn.Linear(1, 8), nn.Tanh(), nn.Linear(8, 1))
+    with torch.no_grad():
+        net[2].weight.copy_(-0.3 * net[0].weight.T)
+    loader = list(zip(x.split(16), (-x).split(16), strict=True))
+    assert cggd.satisfaction(net, loader, Inequality(MONOTONE["neighbours"])).ratio == 0
+    optimizer = torch.optim.Adam(net.parameters(), lr=0.01)
+    cggd.fit(net, loader, Inequality(MONOTONE[form]), epochs=40, loss=loss, optimizer=optimizer)
+    assert cggd.satisfaction(net, loader, Inequality(MONOTONE["neighbours"])).ratio > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_a_masked_tensor_is_refused():
+    targets = torch.masked.masked_tensor(torch.tensor(COLUMN), torch.tensor([[True], [False]]))
+    with pytest.raises(TypeError, match="MaskedTensor"):
+        cggd.satisfaction(Fixed(COLUMN), [(torch.zeros(2, 1), targets)], Tolerance(1))
+
+
+def test_torch_still_names_the_node_of_a_softmax_as_we_expect():
+    """A net that ends in a softmax is told by this name, which torch does not promise."""
+    logits = torch.zeros(1, 2, requires_grad=True)
+    assert [y.grad_fn.name().startswith("Softmax") for y in (logits.softmax(1), logits.log_softmax(1))] == [True, False]

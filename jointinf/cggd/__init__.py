@@ -12,10 +12,11 @@ except ModuleNotFoundError as error:
         'jointinf.cggd needs PyTorch. Install the extra: pip install "jointinf[cggd]"', name="torch"
     ) from error
 
-from .constraints import ClassBounds, Constraint, Inequality, Tolerance
+from .constraints import ClassBounds, Constraint, Tolerance
 from .export import export_onnx
 from .gradient import step
 from .history import Epoch, History
+from .inequality import Inequality
 from .measure import Satisfaction, satisfaction, satisfaction_ratio
 from .training import fit
 

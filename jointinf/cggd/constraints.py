@@ -1,24 +1,16 @@
 """Bounds on a network's outputs, and the direction in which each broken one pushes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
-from .tensors import per_sample, require_finite, unit
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """What one constraint says of one batch."""
-
-    broken: Tensor
-    """Boolean, (samples, bounds)."""
-    directions: Callable[[], list[Tensor]]
-    """Gradients of the outputs' shape, to be summed. A call, as counting alone does not need them."""
+from .inequality import Inequality
+from .tensors import per_sample, require_finite
+from .verdict import Direction, Verdict
 
 
 @dataclass(frozen=True)
@@ -55,14 +47,14 @@ class ClassBounds:
         too_low = probs.gather(1, labels) <= self.true_above
         broken = (probs >= self.others_below).scatter_(1, labels, too_low)
 
-        def directions() -> list[Tensor]:
+        def directions() -> list[Direction]:
             signs = broken.to(probs.dtype).scatter_(1, labels, -too_low.to(probs.dtype))
             # The softmax ignores a shift. This one avoids 1 - p for a p that has rounded to 1, and the
             # floor keeps a probability that has underflowed: a confident mistake keeps its direction.
             pushed = probs.clamp_min(1e-30) * (signs - signs.gather(1, probs.argmax(1, keepdim=True)))
-            return [pushed - probs * pushed.sum(1, keepdim=True)]
+            return [Direction(pushed - probs * pushed.sum(1, keepdim=True))]
 
-        return Verdict(broken, directions)
+        return Verdict(broken, broken.any(1), directions)
 
 
 @dataclass(frozen=True)
@@ -85,80 +77,15 @@ class Tolerance:
         if targets.shape != outputs.shape:
             raise ValueError(
                 f"Tolerance got outputs of shape {tuple(outputs.shape)} and targets of shape "
-                f"{tuple(targets.shape)}, and does not broadcast. Reshape the targets to match the outputs."
+                f"{tuple(targets.shape)}, and does not broadcast. Give the targets a row for each sample, "
+                "laid out as its outputs are."
             )
         require_finite(targets, "The targets", "Drop or fill in the rows with missing values.")
         too_low, too_high = outputs < targets - self.delta, outputs > targets + self.delta
         broken = torch.cat([per_sample(too_low), per_sample(too_high)], dim=1)
-        return Verdict(broken, lambda: [too_high.to(outputs.dtype) - too_low.to(outputs.dtype)])
-
-
-@dataclass(frozen=True)
-class Inequality:
-    """`excess(inputs, outputs) <= 0`, for any differentiable function.
-
-    A broken bound's direction is the gradient of its excess at the outputs, at unit length.
-
-    Args:
-        excess: Maps a batch to shape (samples,), or (samples, bounds) for several bounds at once. Row i
-            may depend on sample i only. It sees the net's outputs as they are, with no softmax.
-
-    Example:
-        The minimum temperature, in column 1, is at most the maximum, in column 0:
-        `Inequality(lambda inputs, outputs: outputs[:, 1] - outputs[:, 0])`.
-    """
-
-    excess: Callable[[Tensor, Tensor], Tensor]
-
-    def __post_init__(self) -> None:
-        if not callable(self.excess):
-            raise TypeError("Inequality takes a function of (inputs, outputs) that must stay at or below 0.")
-
-    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Verdict:
-        """Find the broken bounds. Each has its own unit direction."""
-        with torch.enable_grad():
-            leaf = outputs.detach().requires_grad_()
-            excess = per_sample(self._evaluate(inputs, leaf))
-        broken = excess > 0
-
-        def direction(bound: int) -> Tensor:
-            if not excess.requires_grad:
-                raise ValueError(
-                    "An Inequality is broken, but its function has no gradient at the outputs, so training "
-                    "cannot mend it. Compute it from the outputs with torch operations, without detach()."
-                )
-            chosen = torch.zeros_like(excess)
-            chosen[:, bound] = broken[:, bound]
-            (slope,) = torch.autograd.grad(excess, leaf, chosen, retain_graph=True, materialize_grads=True)
-            # A sample that meets the bound may sit on a kink, where 0 times the slope is NaN.
-            slope[~broken[:, bound]] = 0
-            require_finite(slope, "An Inequality's gradients", "Smooth its function where it has no slope.")
-            return unit(slope)
-
-        return Verdict(broken, lambda: [direction(j) for j in broken.any(0).nonzero().flatten().tolist()])
-
-    def _evaluate(self, inputs: Tensor, outputs: Tensor) -> Tensor:
-        excess = self.excess(inputs, outputs)
-        if not isinstance(excess, Tensor) or not excess.is_floating_point():
-            raise TypeError(
-                f"An Inequality's function returned {getattr(excess, 'dtype', type(excess).__name__)}, "
-                "not a float tensor. For the rule a <= b, return a - b."
-            )
-        if excess.shape[:1] != outputs.shape[:1] or excess.numel() == 0:
-            raise ValueError(
-                f"An Inequality's function returned shape {tuple(excess.shape)} for {len(outputs)} samples. "
-                "Return shape (samples,) or (samples, bounds), without reducing over the batch."
-            )
-        if len(excess) > 1 and excess.shape[1:2] == excess.shape[:1]:
-            # Either as many bounds as samples, or (n,) met (n, 1). One sample alone tells them apart.
-            alone = self.excess(inputs[:1], outputs[:1])
-            if alone.shape[1:] != excess.shape[1:]:
-                raise ValueError(
-                    f"An Inequality's function returned shape {tuple(excess.shape)}: it broadcasts every "
-                    "sample against every other. Index both sides alike, as in outputs[:, 0] - inputs[:, 0]."
-                )
-        require_finite(excess, "An Inequality's values", "Make its function defined for every output.")
-        return excess
+        return Verdict(
+            broken, broken.any(1), lambda: [Direction(too_high.to(outputs.dtype) - too_low.to(outputs.dtype))]
+        )
 
 
 Constraint: TypeAlias = ClassBounds | Tolerance | Inequality
@@ -195,12 +122,14 @@ def _labels(logits: Tensor, targets: Tensor | None) -> Tensor:
             "turn one-hot rows into class numbers, and give a binary classifier two logits."
         )
     if labels.is_floating_point():
-        raise TypeError(f"ClassBounds needs integer class numbers, not {labels.dtype}. Use labels.long().")
+        raise TypeError(
+            f"ClassBounds needs integer class numbers, not {labels.dtype}. If they are whole, pass labels.long()."
+        )
     labels = labels.long()
     low, high = (int(end) for end in labels.aminmax())
     if low < 0 or high >= logits.shape[1]:
         raise ValueError(
             f"The label {low if low < 0 else high} has no logit: the net has {logits.shape[1]} outputs. "
-            f"Number the classes 0..{logits.shape[1] - 1}."
+            f"Number the classes 0..{logits.shape[1] - 1}, and leave out padding and unlabelled samples."
         )
     return labels[:, None]

@@ -12,6 +12,7 @@ from .constraints import ClassBounds, Constraint, Constraints, as_tuple
 from .measure import Loss, Satisfaction, count, loss_value
 from .running import device_of, forward, unpack
 from .tensors import norms, require_finite, unit
+from .verdict import Direction
 
 RESCALE = 1.5
 """A direction's length over the loss gradient's. Above 1, so that the constraint wins."""
@@ -89,13 +90,19 @@ def _backward(
     for rule, verdict in zip(rules, verdicts, strict=True):
         # The softmax shrinks a direction, which could then lose against the loss's gradient at the logits.
         shrunk = loss is not None and isinstance(rule, ClassBounds)
-        directions += [unit(part) if shrunk else part for part in verdict.directions()]
-    gradient = _combine(directions) if directions else torch.zeros_like(outputs)
+        directions += [Direction(unit(part.slope)) if shrunk else part for part in verdict.directions()]
+    own = [part.slope for part in directions if not part.shared]
+    gradient = _combine(own) if own else torch.zeros_like(outputs)
+    shared = [part.slope for part in directions if part.shared]
 
     value = None
     if loss is not None:
         value, slope = _loss_slope(loss, outputs, targets)
-        gradient = slope + RESCALE * norms(slope).clamp_min(eps) * gradient
+        scales = RESCALE * norms(slope).clamp_min(eps)
+        gradient = slope + scales * gradient
+        # Along a chain of broken bounds only the ends are pushed, so they must outweigh the whole batch's loss.
+        shared = [part * (scales.max() / norms(part).mean()) for part in shared]
+    gradient = sum(shared, gradient)
     torch.autograd.backward(attached, gradient)
     return count(verdicts, value)
 

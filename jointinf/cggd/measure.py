@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor, nn
 
-from .constraints import Constraints, Verdict, as_tuple
+from .constraints import Constraints, as_tuple
 from .running import batches, forward, mode
+from .verdict import Verdict
 
 Loss: TypeAlias = Callable[[Tensor, Any], Tensor]
 
@@ -34,7 +35,7 @@ class Satisfaction:
     @property
     def ratio(self) -> float:
         """Satisfied bounds over all bounds."""
-        return self.bounds_met / self.bounds
+        return self.bounds_met / self.bounds if self.bounds else 1.0
 
     @property
     def sample_ratio(self) -> float:
@@ -71,13 +72,13 @@ class Satisfaction:
 
 def count(verdicts: Sequence[Verdict], loss: Tensor | None) -> Satisfaction:
     """Tally one batch."""
-    broken = torch.cat([verdict.broken for verdict in verdicts], dim=1)
-    samples = len(broken)
+    failing = torch.stack([verdict.failing for verdict in verdicts]).any(0)
+    bounds, samples = sum(verdict.broken.numel() for verdict in verdicts), len(failing)
     return Satisfaction(
-        broken.numel(),
-        broken.numel() - int(broken.count_nonzero()),
+        bounds,
+        bounds - sum(int(verdict.broken.count_nonzero()) for verdict in verdicts),
         samples,
-        samples - int(broken.any(1).count_nonzero()),
+        samples - int(failing.count_nonzero()),
         None if loss is None else loss.item() * samples,
     )
 
@@ -117,6 +118,8 @@ def satisfaction(
             outputs = forward(net, inputs)
             verdicts = [rule.judge(inputs, outputs, targets) for rule in rules]
             total += count(verdicts, None if loss is None else loss_value(loss, outputs, targets))
+    if not total.bounds:
+        raise ValueError("No batch had any bound. An Inequality between samples needs batches of two or more.")
     return total
 
 

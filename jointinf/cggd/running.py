@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.masked import MaskedTensor
 
 from .tensors import require_finite
 
@@ -37,6 +38,8 @@ def unpack(batch: Any, device: torch.device | None) -> tuple[Tensor, Tensor | No
             f"A batch is a pair of tensors (inputs, targets), or inputs alone; this one holds ({kinds}). "
             "Build the loader as DataLoader(TensorDataset(inputs, targets), batch_size=64)."
         )
+    if any(isinstance(part, MaskedTensor) for part in parts):
+        raise TypeError("A batch holds a MaskedTensor, but every sample in a batch counts. Leave the masked ones out.")
     return parts[0].to(device), parts[1].to(device) if len(parts) == 2 else None
 
 
