@@ -7,12 +7,19 @@ import cpmpy as cp
 import numpy as np
 import onnx
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from scipy.special import expit, log_softmax, softmax
 from skl2onnx import to_onnx
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -297,3 +304,70 @@ def test_a_missing_or_foreign_file_is_named(tmp_path):
     torch.save({}, tmp_path / "net.pt")
     with pytest.raises(ValueError, match=r"cannot load .*net\.pt"):
         ji.OnnxClassifier(tmp_path / "net.pt", output="logits")
+
+
+@pytest.mark.parametrize(
+    "estimator", [RandomForestClassifier(5, random_state=0), MultiOutputClassifier(LogisticRegression())]
+)
+@pytest.mark.parametrize("counts", [(2, 1, 3, 7), (3, 2), (1, 2)])
+def test_several_targets_come_after_the_batch_at_any_batch_size(estimator, counts, tmp_path):
+    features = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
+    estimator.fit(features, np.column_stack([np.arange(30) % 3, features[:, 0] > 0]))
+    (tmp_path / "net.onnx").write_bytes(to_onnx(estimator, features[:1], options={"zipmap": False}).SerializeToString())
+    net = ji.OnnxClassifier(tmp_path / "net.onnx", output="probs", batch_size=5)
+    for count in counts:
+        first, second = estimator.predict_proba(features[:count])
+        expected = np.stack([first, np.pad(second, [(0, 0), (0, 1)])], axis=1)
+        assert np.exp(net.logits(features[:count])) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("batch", ["n", 2, 3])
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (1, 2, 0)])
+def test_the_batch_is_found_where_sizes_agree_by_chance(save, batch, order):
+    path = save(
+        [helper.make_node("Transpose", ["x"], ["y"], perm=order)], [("x", TensorProto.FLOAT, (batch, 2, 3))], ["y"]
+    )
+    for images in IMAGES[:2], IMAGES[:3], IMAGES[[0, 0]], IMAGES[:1]:
+        net = ji.OnnxClassifier(path, output="logits")
+        assert (net.logits(images) == images).all()
+        assert (net.logits(IMAGES[4:6]) == IMAGES[4:6]).all()
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_an_output_that_pools_the_batch_is_refused(save, count):
+    path = save([helper.make_node("ReduceMax", ["x"], ["y"], axes=[0])], [("x", TensorProto.FLOAT, ("n", 3))], ["y"])
+    with pytest.raises(ValueError, match="no axis follows"):
+        ji.OnnxClassifier(path, output="logits").logits(LOGITS[:count, :3])
+
+
+@pytest.mark.parametrize("shape", [(-1, 4, 1, 1), (-1, 1, 1, 4), (-1, 4, 1, 1, 1)])
+@pytest.mark.parametrize("count", [1, 4, 7])
+def test_the_one_by_one_image_that_pooling_leaves_is_dropped(save, shape, count):
+    nodes = [helper.make_node("Reshape", ["x", "shape"], ["y"])]
+    path = save(nodes, [("x", TensorProto.FLOAT, ("n", 4))], ["y"], shape=np.array(shape))
+    assert ji.OnnxClassifier(path, output="logits").logits(LOGITS[:count]) == pytest.approx(LOGITS[:count], abs=1e-5)
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table, dict, lambda c: pd.DataFrame(c).to_records()])
+@pytest.mark.parametrize("count", [1, 4])
+def test_named_inputs_come_from_a_table_or_a_dict_that_holds_more(table, count, tmp_path):
+    frame = pd.DataFrame({"net weight": np.float32([1, 2, 5, 6]), "kind": np.array(list("abab"), object)})
+    steps = make_column_transformer((StandardScaler(), ["net weight"]), (OneHotEncoder(), ["kind"]))
+    fitted = make_pipeline(steps, LogisticRegression()).fit(frame, [0, 1, 2, 2])
+    (tmp_path / "net.onnx").write_bytes(to_onnx(fitted, frame[:1]).SerializeToString())
+    net = ji.OnnxClassifier(tmp_path / "net.onnx", output="probs")
+    columns = {"spare": [0] * count, **{name: frame[name][:count].tolist() for name in ("kind", "net weight")}}
+    assert np.exp(net.logits(table(columns))) == pytest.approx(fitted.predict_proba(frame[:count]), abs=1e-5)
+    with pytest.raises(ValueError, match=r"nothing is passed for \['net_weight'\]"):
+        net.logits(table({"kind": ["a"]}))
+    with pytest.raises(ValueError, match="label their rows differently"):
+        net.logits({"kind": frame["kind"][::-1], "net weight": frame["net weight"]})
+
+
+def test_masks_on_inputs_and_on_observed_count(linear):
+    net, images = ji.OnnxClassifier(linear(), output="logits"), np.ma.array(IMAGES[:2].copy())
+    images[1, 0, 0] = np.ma.masked
+    with pytest.raises(ValueError, match=r"Input \[1\].*masked"):
+        net.scores(images)
+    scores = net.scores(images, observed=np.ma.array([True, True], mask=[False, True]))
+    assert decode(scores, 2)[1] == pytest.approx(log_softmax(LOGITS[0]).max(), abs=1e-5)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from jointinf.calibration import storage
+from jointinf.calibration.containers import column_names, like
 from jointinf.calibration.fitting import Correction, already_perfect, fit_temperature
 from jointinf.calibration.samples import checked_logits, checked_samples
 from jointinf.runtime.arrays import Bools, Floats, Ints
@@ -15,11 +16,16 @@ from jointinf.runtime.arrays import Bools, Floats, Ints
 MASK_GAP = 5e3
 """A logit this far below its row's largest is a mask such as -1e4, -1e9 or -inf, not a measurement."""
 
+LARGEST = 1e100
+"""No parameter is larger, nor a temperature's inverse, so that calibrated logits stay finite."""
+
 
 class Scaler(ABC):
     """A map from logits to calibrated logits, fitted on held-out data."""
 
     method: ClassVar[str]
+    columns: list[str] | None = None
+    """The names of the columns that it was fitted on, if they had any. A table may list them in another order."""
 
     def fit(self, logits: Any, labels: Any) -> Self:
         """Minimise the NLL of validation data, which ends no higher than that of the raw logits.
@@ -27,7 +33,7 @@ class Scaler(ABC):
         Args:
             logits: Shape (..., K), for inputs that the classifier was not trained on. For
                 probabilities, pass their logarithm.
-            labels: Shape (...): the column of each row's true class.
+            labels: Shape (...): the column of each row's true class. Masked samples are left out.
 
         Returns:
             This scaler.
@@ -35,21 +41,27 @@ class Scaler(ABC):
         z, y = checked_samples(logits, labels)
         _refuse_ruled_out(np.isneginf(z), y)
         self._fit(z, y)
+        self.columns = column_names(logits)
         return self
 
     def transform(self, logits: Any) -> Any:
-        """Return calibrated float64 logits of the same shape: an array, or a DataFrame for a DataFrame."""
+        """Return calibrated float64 logits of the same shape, with the same labels or mask."""
         self._require_fitted()
-        scaled = self._apply(checked_logits(logits))
-        if hasattr(logits, "columns") and hasattr(logits, "index"):
-            # Scores reads a DataFrame's column names as the values, so they must survive.
-            return type(logits)(scaled, index=logits.index, columns=logits.columns)
-        return scaled
+        (z, absent), names = checked_logits(logits), column_names(logits)
+        if names and self.columns and names != self.columns and sorted(names) == sorted(set(self.columns)):
+            order = [names.index(name) for name in self.columns]
+            scaled = self._apply(z[..., order])[..., np.argsort(order)]
+        else:
+            scaled = self._apply(z)
+        if absent.any():
+            return np.ma.array(scaled, mask=np.repeat(absent[..., None], z.shape[-1], -1))
+        return like(logits, scaled)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted parameters as JSON, atomically. `jointinf.calibration.load` reads them."""
         self._require_fitted()
-        storage.write(path, {"method": self.method, **self._fields()})
+        named = {"columns": self.columns} if self.columns else {}
+        storage.write(path, {"method": self.method, **self._fields(), **named})
 
     @property
     @abstractmethod
@@ -87,8 +99,8 @@ class TemperatureScaling(Scaler):
     method = "temperature"
 
     def __init__(self, temperature: float | None = None) -> None:
-        if temperature is not None and not 0 < temperature < np.inf:
-            raise ValueError(f"A temperature is a finite number above 0, not {temperature!r}.")
+        if temperature is not None and not 1 / LARGEST <= temperature <= LARGEST:
+            raise ValueError(f"A temperature lies above 0, from {1 / LARGEST:g} to {LARGEST:g}, not {temperature!r:.30}.")
         self.temperature = None if temperature is None else float(temperature)
 
     def __repr__(self) -> str:
@@ -142,8 +154,8 @@ class _AffineScaling(Scaler):
         if len(absent):
             raise ValueError(
                 f"{len(absent)} of the {classes} classes have no validation sample (the first: {absent[0]}), "
-                f"so {type(self).__name__} would learn never to predict them. Add samples, drop those "
-                "columns, or use TemperatureScaling."
+                f"so {type(self).__name__} would learn never to predict them. Add samples of them, or "
+                "use TemperatureScaling."
             )
         identity = np.ones(classes) if self._rank == 1 else np.eye(classes)
         if already_perfect(z, y):
@@ -207,9 +219,9 @@ class _AffineScaling(Scaler):
         weights, bias = (np.array(fields[name], dtype=np.float64) for name in ("weights", "bias"))
         if bias.ndim != 1 or len(bias) < 2 or weights.shape != bias.shape * cls._rank:
             raise ValueError(f"weights of shape {weights.shape} do not suit a bias of shape {bias.shape}")
-        if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
-            raise ValueError("a parameter is not finite")
-        scaler.weights, scaler.bias, scaler.fitted_penalty = weights, bias, fields["penalty"]
+        if not ((abs(weights) <= LARGEST).all() and (abs(bias) <= LARGEST).all()):
+            raise ValueError(f"a parameter is not finite, or is past {LARGEST:g}")
+        scaler.weights, scaler.bias, scaler.fitted_penalty = weights, bias, cls(fields["penalty"]).penalty
         return scaler
 
 
@@ -252,10 +264,12 @@ def load(path: str | os.PathLike[str]) -> Scaler:
     fields = storage.read(path)
     kinds: tuple[type[Scaler], ...] = (TemperatureScaling, VectorScaling, MatrixScaling)
     try:
-        return {kind.method: kind for kind in kinds}[fields["method"]]._from_fields(fields)
-    except (KeyError, TypeError, ValueError) as error:
-        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged: {cause}. Fit and save the scaler again.") from error
+        scaler = {kind.method: kind for kind in kinds}[fields["method"]]._from_fields(fields)
+        scaler.columns = [str(name) for name in fields.get("columns", ())] or None
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise storage.damaged(path, cause) from error
+    return scaler
 
 
 def _refuse_ruled_out(ruled_out: Bools, y: Ints) -> None:
@@ -263,6 +277,6 @@ def _refuse_ruled_out(ruled_out: Bools, y: Ints) -> None:
     if lost.any():
         i = lost.argmax()
         raise ValueError(
-            f"The logits of sample {i} rule out its true class {y[i]}, which no scaling can repair. Leave "
-            "the sample out, or lift zero probabilities first: np.log(np.maximum(probs, 1e-6))."
+            f"The logits of sample {i} rule out its true class {y[i]}, which no scaling can repair. (Masked samples "
+            "are not counted.) Leave the sample out, or lift zero probabilities first: np.log(np.maximum(probs, 1e-6))."
         )

@@ -22,13 +22,21 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     foreign = f"{path} is not a calibration file. Pass a file that a scaler's .save() wrote."
     try:
         fields = json.loads(Path(path).read_bytes())
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise ValueError(foreign) from error
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(foreign)
-    if fields.get("version") != VERSION:
+    version = fields.get("version")
+    if type(version) is int and version > VERSION:
         raise ValueError(
-            f"{path} has format version {fields.get('version')!r}, and this jointinf reads version "
+            f"{path} has format version {version}, and this jointinf reads version "
             f"{VERSION}. Upgrade jointinf, or fit and save the scaler again."
         )
+    if version != VERSION or version is True:
+        raise damaged(path, f"its version is {version!r}, not the number {VERSION}")
     return fields
+
+
+def damaged(path: str | os.PathLike[str], cause: str) -> ValueError:
+    """The error for a file that is ours, but that `write` cannot have made."""
+    return ValueError(f"{path} is damaged: {cause}. Fit and save the scaler again.")

@@ -1,11 +1,8 @@
-"""Run an ONNX classifier and hand its output over as scores."""
+"""`OnnxClassifier`: run the network in batches, check what it emits, and calibrate it."""
 
 import math
 import os
 import re
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -14,25 +11,20 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from jointinf.classifier.outputs import Classes, as_tensor, batch_axes, pick_output, without_spare_axes
+from jointinf.classifier.ports import Input, by_name, refuse
 from jointinf.labels import Labels
-from jointinf.runtime.arrays import Bools, Floats, as_array
+from jointinf.runtime.arrays import Bools, Floats, Ints, as_array
+from jointinf.runtime.indexes import require_one_order
 from jointinf.scores import Scores
 
 if TYPE_CHECKING:
     from jointinf.calibration import Scaler
 
 Shape = tuple[int, ...]
-Classes = tuple[int | str, ...]
 
 ROUNDING = 0.01
 """How far a probability or a row's sum may stray, which allows for half precision."""
-FLOAT_TYPES = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(float16)": "float16"}
-INPUT_TYPES = {
-    **FLOAT_TYPES,
-    **{f"tensor({sign}int{bits})": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "tensor(bool)": "bool",
-    "tensor(string)": "object",
-}
 
 
 class OnnxClassifier:
@@ -45,7 +37,7 @@ class OnnxClassifier:
         ```
 
     Args:
-        path: The `.onnx` file. The first axis of its inputs and its output is the batch, fixed or free.
+        path: The `.onnx` file. The first axis of its inputs is the batch, fixed or free.
         output: What the network emits, `"logits"` or `"probs"`. Output that contradicts it raises.
         calibration: A fitted scaler from `jointinf.calibration`, or the path of a saved one.
         multilabel: Each number that the network emits scores a Boolean of its own, as after a sigmoid.
@@ -77,10 +69,11 @@ class OnnxClassifier:
         self.calibration = None if calibration is None else _fitted_scaler(calibration)
         self.multilabel = multilabel
         self._threads = threads
-        self._inputs = [_Input.declared_by(node) for node in self._session.get_inputs()]
-        self._output_name = _pick_output(self._session.get_outputs(), output_name)
+        self._inputs = [Input.declared_by(node) for node in self._session.get_inputs()]
+        self._output_name = pick_output(self._session.get_outputs(), output_name)
         self._fixed_batch = next((port.batch for port in self._inputs if port.batch), None)
         self._batch_size = self._fixed_batch or batch_size
+        self._batch_axis: int | None = None
 
     def __repr__(self) -> str:
         return f"OnnxClassifier({str(self.path)!r}, output={self.output!r}, calibration={self.calibration!r})"
@@ -98,7 +91,7 @@ class OnnxClassifier:
 
         Args:
             inputs: An array-like with any leading axes, which the result keeps. It is cast to the network's
-                type but never rescaled. For a network with several inputs, a dict of them by name.
+                type but never rescaled. For a network with several inputs, a dict or a table of them by name.
         """
         rows, ran, _ = self._evaluate(inputs, None)
         return _spread(self._to_logits(rows), ran)
@@ -113,13 +106,10 @@ class OnnxClassifier:
             observed: As in `Scores`. Inputs that it turns off are not run and may hold anything.
             **options: Passed on to `Scores`, such as `floor`.
         """
-        wanted = None if observed is None else as_array(observed)
-        if wanted is not None and wanted.dtype != np.bool_:
-            raise ValueError(f"observed must hold Booleans, not {wanted.dtype}; for instance, board != 0.")
-        rows, ran, classes = self._evaluate(inputs, wanted)
+        rows, ran, classes = self._evaluate(inputs, observed)
         if classes is not None:
             values = _column_values(classes, values)
-        options |= {"values": values, "observed": wanted}
+        options |= {"values": values, "observed": None if observed is None else _flags(observed)}
         if self.output == "probs" and self.calibration is None:
             return Scores(_spread(rows, ran), **options)
         return Scores(logits=_spread(self._to_logits(rows), ran), **options)
@@ -139,16 +129,15 @@ class OnnxClassifier:
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise ValueError(f"onnxruntime cannot load {self.path}: {error}") from error
 
-    def _evaluate(self, inputs: Any, observed: Bools | None) -> tuple[Floats, Bools, Classes | None]:
+    def _evaluate(self, inputs: Any, observed: Any) -> tuple[Floats, Bools, Classes | None]:
         """Return the checked output of the inputs that ran, their mask over the leading axes, and classes."""
-        names = [port.name for port in self._inputs]
-        named = inputs if isinstance(inputs, Mapping) else {names[0]: inputs}
-        if set(named) != set(names):
-            raise ValueError(f"The network's inputs are {names}. Pass a dict with an array for each of them.")
+        named = by_name(inputs, self._inputs)
+        require_one_order({**named, "observed": observed})
+        observed = None if observed is None else _flags(observed)
         arrays = [port.with_item_axes(named[port.name], observed) for port in self._inputs]
         shapes = [a.shape[: a.ndim - len(port.item)] for port, a in zip(self._inputs, arrays, strict=True)]
         if len(set(shapes)) > 1:
-            raise ValueError(f"The inputs {names} must have the same leading axes, but have {shapes}.")
+            raise ValueError(f"The inputs {list(named)} must have the same leading axes, but have {shapes}.")
         ran = _inputs_to_run(shapes[0], observed)
         if not ran.any():
             # Only a run tells how many columns the network has.
@@ -168,41 +157,50 @@ class OnnxClassifier:
             size = self._fixed_batch or min(self._batch_size, total - start)
             # A fixed batch is filled up with copies of the last input.
             index = np.arange(start, start + size).clip(max=total - 1)
-            batch = {port.name: feed[index] for port, feed in zip(self._inputs, feeds, strict=True)}
-            try:
-                (part,) = self._session.run([self._output_name], batch)
-            except Exception as error:
-                shapes = {name: array.shape for name, array in batch.items()}
-                raise ValueError(f"{self.path.name} failed on inputs of shape {shapes}: {error}") from error
-            if isinstance(part, list):
-                classes = tuple(part[0])
-                part = np.array([[row[label] for label in classes] for row in part])
-            if part.shape[:1] != (size,):
-                raise ValueError(
-                    f"For {size} inputs, {self.path.name} emitted shape {part.shape}. Export it with the "
-                    "batch as the first axis of its output."
-                )
+            part, classes = self._batch_first(feeds, index)
             parts.append(part)
         rows = np.concatenate(parts, dtype=np.float64)[:total]
-        # A lone column is P(true), or its logit, which Scores takes without a class axis.
-        return (rows[..., 0] if rows.ndim > 1 and rows.shape[-1] == 1 and not classes else rows), classes
+        return (rows if classes else without_spare_axes(rows)), classes
+
+    def _batch_first(self, feeds: list[NDArray[Any]], index: Ints) -> tuple[NDArray[Any], Classes | None]:
+        """The output for the inputs at `index`, with them along its first axis."""
+        part, classes = self._emit(feeds, index)
+        axis, size = 0 if classes else self._batch_axis, len(index)
+        if axis is None or part.shape[axis : axis + 1] != (size,):
+            axes = batch_axes(part, size, lambda: self._emit(feeds, np.roll(index, 1))[0])
+            if not axes:
+                raise ValueError(
+                    f"For {size} inputs, {self.path.name} emitted shape {part.shape}, in which no axis follows the "
+                    "inputs. Export it with the batch as the first axis of its output."
+                )
+            axis = axes[0]
+            self._batch_axis = axis if len(axes) == 1 and size > 1 else None
+        return np.moveaxis(part, axis, 0), classes
+
+    def _emit(self, feeds: list[NDArray[Any]], index: Ints) -> tuple[NDArray[Any], Classes | None]:
+        batch = {port.name: feed[index] for port, feed in zip(self._inputs, feeds, strict=True)}
+        try:
+            (emitted,) = self._session.run([self._output_name], batch)
+        except Exception as error:
+            shapes = {name: array.shape for name, array in batch.items()}
+            raise ValueError(f"{self.path.name} failed on inputs of shape {shapes}: {error}") from error
+        return as_tensor(emitted, 0.0 if self.output == "probs" else -np.inf)
 
     def _check_output(self, rows: Floats, ran: Bools) -> None:
         name = self.path.name
-        _refuse(~(rows < np.inf), ran, f"{name} emitted NaN or +inf. Check that input's scale.")
+        refuse(~(rows < np.inf), ran, f"{name} emitted NaN or +inf. Check that input's scale, and its missing values.")
         outside = (rows < -ROUNDING) | (rows > 1 + ROUNDING)
         if self.output == "probs":
-            _refuse(outside, ran, f'{name} emitted numbers outside 0..1. Logits need output="logits".')
+            refuse(outside, ran, f'{name} emitted numbers outside 0..1. Logits need output="logits".')
         if self.multilabel or rows.ndim == 1:
             return
         unnormalised = np.abs(rows.sum(-1) - 1) > ROUNDING
         if self.output == "probs":
-            _refuse(
+            refuse(
                 unnormalised,
                 ran,
-                f"{name} emitted a row that does not sum to 1. The classes must be its last axis. Logits "
-                "need "
-                'output="logits", and a sigmoid for each label needs multilabel=True.',
+                f"{name} emitted a row that does not sum to 1. The classes must be its last axis. "
+                'Logits need output="logits", and a sigmoid for each label needs multilabel=True.',
             )
         elif not outside.any() and not unnormalised.any():
             raise ValueError(f'Every row that {name} emitted sums to 1, as probabilities do. Pass output="probs".')
@@ -223,79 +221,6 @@ class OnnxClassifier:
         return calibrated
 
 
-@dataclass(frozen=True)
-class _Input:
-    """One input as the network declares it. None stands for a free size."""
-
-    name: str
-    dtype: np.dtype[Any]
-    batch: int | None
-    item: tuple[int | None, ...]
-
-    @classmethod
-    def declared_by(cls, node: Any) -> "_Input":
-        if node.type not in INPUT_TYPES or not node.shape:
-            raise ValueError(
-                f"The network's input {node.name!r} is a {node.type} of shape {node.shape}. Export it with "
-                "inputs that are tensors of numbers or strings, whose first axis is the batch."
-            )
-        batch, *item = (size if isinstance(size, int) and size > 0 else None for size in node.shape)
-        return cls(node.name, np.dtype(INPUT_TYPES[node.type]), batch, tuple(item))
-
-    def blank(self, item: tuple[int | None, ...]) -> NDArray[Any]:
-        shape = (1, *(size or 1 for size in item))
-        return np.full(shape, "" if self.dtype == object else 0, self.dtype)
-
-    def with_item_axes(self, data: Any, observed: Bools | None) -> NDArray[Any]:
-        """Reshape to leading axes and then the declared ones, putting back omitted axes of size 1."""
-        array = as_array(data)
-        layouts = []
-        for kept in self.item, tuple(size for size in self.item if size != 1):
-            split = array.ndim - len(kept)
-            tail = array.shape[split:]
-            if split >= 0 and all(size in (None, actual) for size, actual in zip(kept, tail, strict=True)):
-                free = (actual for size, actual in zip(kept, tail, strict=True) if size is None)
-                layouts.append((array.shape[:split], tuple(size or next(free) for size in self.item)))
-        if not layouts:
-            raise ValueError(
-                f"The network's input {self.name!r} takes items of shape {self.item}, after any leading "
-                f"axes, but the array has shape {array.shape}. Reshape or transpose it; axes of size 1 may "
-                "be left out."
-            )
-        # (1, 28, 28) could be one (1, 28, 28) item, but a batch must not lose its axis when it shrinks to 1.
-        wanted = None if observed is None else observed.shape
-        leading, item = min(layouts, key=lambda layout: (layout[0] != wanted, not layout[0]))
-        return array.reshape(leading + item)
-
-    def cast(self, items: NDArray[Any], ran: Bools) -> NDArray[Any]:
-        """Convert to the declared type, keeping every value."""
-        if self.dtype == object:
-            return items.astype(str).astype(object)
-        try:
-            with np.errstate(invalid="ignore", over="ignore"):
-                cast = items.astype(self.dtype, copy=False)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"The network's input {self.name!r} takes numbers: {error}") from error
-        if self.dtype.kind != "f":
-            _refuse(
-                cast != items,
-                ran,
-                f"{self.name!r} takes {self.dtype}, which cannot hold its values. Pass whole numbers in that "
-                "type's range, such as pixels from 0 to 255.",
-            )
-        elif sum(size != 1 for size in self.item) > 1:
-            # In a table's row NaN is a missing value. In an image, ReLU and pooling could hide it.
-            _refuse(~np.isfinite(cast), ran, "it holds NaN or infinity. Turn it off with observed=.")
-            if items.dtype == np.uint8 and items.max() > 1:
-                warnings.warn(
-                    f"The network's input {self.name!r} takes floats and gets uint8 pixels from 0 to 255, "
-                    "unscaled. Scale them as in training, such as images / 255, or cast them if 0 to 255 is "
-                    "right.",
-                    stacklevel=4,
-                )
-        return cast
-
-
 def _fitted_scaler(calibration: Any) -> "Scaler":
     # Imported here, because it loads scipy.optimize.
     from jointinf.calibration import Scaler, load
@@ -309,14 +234,12 @@ def _fitted_scaler(calibration: Any) -> "Scaler":
     return scaler
 
 
-def _pick_output(nodes: list[Any], name: str | None) -> str:
-    """Find the scores by type: scikit-learn puts the predicted label first."""
-    usable: list[str] = [n.name for n in nodes if n.type in FLOAT_TYPES or n.type.startswith("seq(map(")]
-    if name in usable or (name is None and len(usable) == 1):
-        return name or usable[0]
-    found = {node.name: node.type for node in nodes}
-    advice = f"Pass one of {usable} as output_name." if usable else "Export it with its scores."
-    raise ValueError(f"Cannot tell which output holds the scores; the network's are {found}. {advice}")
+def _flags(observed: Any) -> Bools:
+    """What is masked is off."""
+    flags = np.ma.filled(as_array(observed), False)
+    if flags.dtype != np.bool_:
+        raise ValueError(f"observed must hold Booleans, not {flags.dtype}; for instance, board != 0.")
+    return flags
 
 
 def _inputs_to_run(leading: Shape, observed: Bools | None) -> Bools:
@@ -334,20 +257,13 @@ def _spread(rows: Floats, ran: Bools) -> Floats:
     return spread
 
 
-def _refuse(bad: NDArray[Any], ran: Bools, problem: str) -> None:
-    """Raise for the first input with a bad entry, naming its place among the caller's leading axes."""
-    if bad.any():
-        where = np.argwhere(ran)[np.argwhere(bad)[0, 0]].tolist()
-        raise ValueError(f"Input {where}: {problem}" if where else f"The input: {problem}")
-
-
 def _column_values(classes: Classes, values: Any) -> list[int]:
     """Tie the labels of a dict output to integers by what they say, never by where they stand."""
     names = [str(label) for label in classes]
     if isinstance(values, Labels):
         if set(names) <= set(values.names):
             return [values[name] for name in names]
-        if isinstance(classes[0], str):
+        if isinstance(classes[0], str) or not set(classes) <= set(range(len(values))):
             missing = [name for name in names if name not in values.names]
             raise ValueError(f"The network's classes {missing} are not among the labels {values.names}.")
         values = None
