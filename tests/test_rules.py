@@ -7,6 +7,7 @@ import cpmpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import brute
 import jointinf as ji
@@ -162,6 +163,7 @@ def test_hierarchy_takes_several_parents_in_any_form():
     for members, parent in [
         (nodes, [[], -1, [0, 1], 1, (2,)]),
         (nodes, np.ma.masked_equal([[9, 9], [9, 9], [0, 1], [1, 9], [2, 2]], 9)),
+        (nodes, torch.tensor([[-1, -1], [-1, -1], [0, 1], [1, -1], [2, -1]])),
         (nodes, {4: 2, 3: [1], 2: {0, 1}}),
         (nodes, pd.Series({4: 2, 3: 1, 2: [0, 1], 1: np.nan, 0: None})),
         (nodes, {nodes[4]: nodes[2], "n[3]": "n[1]", nodes[2]: nodes[:2]}),

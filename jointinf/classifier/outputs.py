@@ -10,6 +10,9 @@ from jointinf.classifier.ports import FLOAT_TYPES
 
 Classes = tuple[int | str, ...]
 
+NOISE = 0.01
+"""How far an output may change with its place in a batch, which allows for half precision."""
+
 
 def pick_output(nodes: list[Any], name: str | None) -> str:
     """Find the scores by type: scikit-learn puts the predicted label first."""
@@ -37,7 +40,7 @@ def as_tensor(emitted: Any, impossible: float) -> tuple[NDArray[Any], Classes | 
 
 
 def batch_axes(emitted: NDArray[Any], size: int, rolled: Callable[[], NDArray[Any]]) -> list[int]:
-    """The axes that may be the batch. If there are several, they give this output the same reading.
+    """The axes that may be the batch, the likeliest first. Several give this output about the same reading.
 
     Sizes can agree by chance, and declared shapes are often missing. So in doubt the network runs again, by
     `rolled`, with each input one place further on, and the axis along which the output moves is the batch.
@@ -46,11 +49,10 @@ def batch_axes(emitted: NDArray[Any], size: int, rolled: Callable[[], NDArray[An
     if axes in ([], [0]) or size == 1:
         return axes
     before, after = (np.nan_to_num(part.astype(np.float64)).clip(-1e4, 1e4) for part in (emitted, rolled()))
-    gaps = [np.abs(np.roll(before, 1, axis) - after).max() for axis in axes]
-    if min(gaps) > 0.01 * np.abs(before).max():
-        # It follows no axis, as with dropout left on, so only the convention is left.
-        return axes[:1] if axes[0] == 0 else []
-    return [axis for axis, gap in zip(axes, gaps, strict=True) if gap == min(gaps)]
+    gaps = {axis: (np.abs(np.roll(before, 1, axis) - after) / (1 + np.abs(after))).max() for axis in axes}
+    following = sorted([axis for axis in axes if gaps[axis] < NOISE], key=lambda axis: round(gaps[axis], 5))
+    # If it follows none, as with dropout left on, only the convention is left.
+    return following or [axis for axis in axes if axis == 0]
 
 
 def without_spare_axes(rows: NDArray[Any]) -> NDArray[Any]:

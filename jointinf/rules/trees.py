@@ -5,7 +5,6 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import cpmpy as cp
-import numpy as np
 import pandas as pd
 
 from jointinf.model.private import Variable
@@ -58,13 +57,14 @@ def _parents(parent: Any, keys: list[Any], members: list[Any]) -> list[list[int]
     # A Series that is numbered afresh says no more than a list does.
     if isinstance(parent, Mapping) or (isinstance(parent, pd.Series) and list(parent.index) != [*range(len(parent))]):
         entries = [(position(child, "A key of parent"), above) for child, above in parent.items()]
-    elif len(entries := list(enumerate(parent))) != len(keys):
+    elif len(entries := list(enumerate(_plain(parent)))) != len(keys):
         raise ValueError(f"There are {len(keys)} nodes, but parent has {len(entries)} entries.")
     parents: dict[int, list[int]] = {node: [] for node in range(len(keys))}
     for node, above in entries:
+        above = _plain(above)
         for one in above if pd.api.types.is_list_like(above) and not isinstance(above, Variable) else [above]:
             if isinstance(one, Variable) or not (
-                one is np.ma.masked or pd.isna(one) or (one == -1 and -1 not in known)
+                pd.isna(one) or (one == -1 and -1 not in known)
             ):
                 parents[node].append(position(one, f"parent[{keys[node]!r}]"))
     try:
@@ -72,3 +72,8 @@ def _parents(parent: Any, keys: list[Any], members: list[Any]) -> list[list[int]
     except CycleError as error:
         raise ValueError(f"parent has a cycle, through the nodes {[keys[at] for at in error.args[1]]}.") from None
     return [sorted(set(above)) for above in parents.values()]
+
+
+def _plain(data: Any) -> Any:
+    """Arrays and tensors as lists and numbers, with None for what is masked."""
+    return data.tolist() if hasattr(data, "tolist") else data
