@@ -50,7 +50,9 @@ def checked_logits(logits: Any, min_axes: int = 1, unread: Bools | bool = False)
         broken = ~np.isfinite(z.max(-1))
         if broken.any():
             where = np.argwhere(broken)[0].tolist()
-            raise ValueError(f"Row {where} of the logits holds NaN or +inf, or nothing but -inf. Leave such rows out.")
+            raise ValueError(
+                f"Row {where} of the logits holds NaN or +inf, or nothing but -inf. Mask or drop such rows."
+            )
     if z.size and z.min() >= 0 and np.allclose(z.sum(-1)[~absent], 1, atol=0.01) and not np.isin(z, (0, 1)).all():
         warn("These logits look like probabilities: every row sums to 1. If they are, pass np.log(probs).")
     return z, absent

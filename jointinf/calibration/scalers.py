@@ -100,7 +100,9 @@ class TemperatureScaling(Scaler):
 
     def __init__(self, temperature: float | None = None) -> None:
         if temperature is not None and not 1 / LARGEST <= temperature <= LARGEST:
-            raise ValueError(f"A temperature lies above 0, from {1 / LARGEST:g} to {LARGEST:g}, not {temperature!r:.30}.")
+            raise ValueError(
+                f"A temperature lies above 0, from {1 / LARGEST:g} to {LARGEST:g}, not {temperature!r:.30}."
+            )
         self.temperature = None if temperature is None else float(temperature)
 
     def __repr__(self) -> str:

@@ -88,7 +88,7 @@ def loss_value(loss: Loss, outputs: Tensor, targets: Tensor | None) -> Tensor:
     if targets is not None and targets.shape != outputs.shape and targets.numel() == outputs.numel():
         raise ValueError(
             f"The loss would broadcast outputs of shape {tuple(outputs.shape)} against targets of shape "
-            f"{tuple(targets.shape)}. Reshape the targets to match the outputs."
+            f"{tuple(targets.shape)}. Give the targets a row for each sample, laid out as its outputs are."
         )
     value = loss(outputs, targets)
     if not isinstance(value, Tensor) or value.ndim != 0:

@@ -56,8 +56,8 @@ class Input:
         if not layouts:
             raise ValueError(
                 f"The network's input {self.name!r} takes items of shape {self.item}, after any leading "
-                f"axes, but the array has shape {array.shape}. Reshape or transpose it; axes of size 1 may "
-                "be left out."
+                f"axes, but the array has shape {array.shape}. Transpose axes that are in another order, such as "
+                "channels, as reshaping would scramble them. Axes of size 1 may be left out."
             )
         # (1, 28, 28) could be one (1, 28, 28) item, but a batch must not lose its axis when it shrinks to 1.
         wanted = None if observed is None else observed.shape

@@ -63,9 +63,7 @@ def _parents(parent: Any, keys: list[Any], members: list[Any]) -> list[list[int]
     for node, above in entries:
         above = _plain(above)
         for one in above if pd.api.types.is_list_like(above) and not isinstance(above, Variable) else [above]:
-            if isinstance(one, Variable) or not (
-                pd.isna(one) or (one == -1 and -1 not in known)
-            ):
+            if isinstance(one, Variable) or not (pd.isna(one) or (one == -1 and -1 not in known)):
                 parents[node].append(position(one, f"parent[{keys[node]!r}]"))
     try:
         TopologicalSorter(parents).prepare()
