@@ -6,6 +6,7 @@ from typing import Any
 
 import cpmpy as cp
 import numpy as np
+import pandas as pd
 
 from jointinf.runtime.arrays import as_array
 
@@ -30,9 +31,7 @@ class Labels:
             raise TypeError("Labels needs the names in column order: pass a list, not a set.")
         if isinstance(names, Mapping):
             names = _by_number(names)
-        if np.ma.is_masked(names):
-            raise ValueError("Labels needs a name for every column, but some are masked.")
-        self.names: tuple[str, ...] = tuple(str(name) for name in names)
+        self.names: tuple[str, ...] = tuple(str(name) for name in in_column_order(names, "Labels"))
         self._numbers = {name: number for number, name in enumerate(self.names)}
         self._hash = hash(self.names)
         if not self.names:
@@ -95,6 +94,23 @@ def labels_of(variable: Any) -> Labels | None:
 def spoken(labels: Labels | None, value: int) -> str | int:
     """A value's label, or the value itself where it has none."""
     return labels.names[value] if labels is not None and 0 <= value < len(labels) else value
+
+
+def in_column_order(entries: Any, what: str) -> list[Any]:
+    """One entry for each column, as plain Python objects. An index or a mask that says otherwise is refused."""
+    if isinstance(entries, pd.Series):
+        index, numbers = entries.index.tolist(), list(range(len(entries)))
+        if index != numbers and set(index) == set(numbers):
+            raise ValueError(
+                f"{what} got a Series whose index may be the column numbers, in another order. "
+                "Pass series.sort_index() if it is, and otherwise series.tolist()."
+            )
+    if hasattr(entries, "__array__"):
+        entries = as_array(entries).tolist()
+    listed = [as_array(entry).tolist() if hasattr(entry, "shape") else entry for entry in entries]
+    if any(entry is None or isinstance(entry, list) for entry in listed):
+        raise ValueError(f"{what} needs a flat list with an entry for each column, and none missing or masked.")
+    return listed
 
 
 def _by_number(id2label: Mapping[Any, Any]) -> list[str]:

@@ -273,7 +273,7 @@ def test_a_table_under_a_tuple_of_variables_is_not_taken_for_rows(sizes):
     key = tuple(cp.intvar(1, size, name=name) for size, name in zip(sizes, "abc", strict=False))
     table, problem = np.full(sizes, 1 / math.prod(sizes)), ji.compile(cp.Model(), key)
     message = r"ji.Factor\(\(a, b(, c)?\), np.log\(table\)\).*pair form: \(\[a, b"
-    for scores in table, table.tolist(), ji.Scores(logits=np.log(table)):
+    for scores in table, table.tolist(), ji.Scores(logits=np.log(table)), dict(np.ndenumerate(table)):
         with pytest.raises(ValueError, match=message):
             problem.solve({key: scores})
     with pytest.raises(ValueError, match=message):

@@ -81,6 +81,11 @@ def test_every_mask_gives_what_brute_force_does_on_the_kept_places(form):
         assert posterior.marginals(tags)[:, 0] == pytest.approx(outside)
 
 
+def test_a_nested_tensor_is_a_list_of_items():
+    items = torch.nested.nested_tensor([torch.eye(3)[1:], torch.eye(3)[:1]], layout=torch.jagged)
+    assert [tags_of(result) for result in ji.solve_ragged(build, items)] == ["BI", "O"]
+
+
 def test_places_that_are_not_observed_stay_and_are_free():
     rows = [[0.6, 0.39, 0.01], JUNK, JUNK, [0.05, 0.05, 0.9]]
     for items in (

@@ -88,6 +88,10 @@ NAMED = pd.DataFrame(PROBS[ORDER], index=NAMES, columns=[1, 2, 3])
 BY_VARIABLE = {
     "variable objects": NAMED.set_axis(list(x[ORDER])),
     "untidy names": NAMED.set_axis(["X[2]", " x[0]", "x[1] "]),
+    "other punctuation": NAMED.set_axis(["x_2", "x_0", "x_1"]),
+    "a series of rows": pd.Series(list(PROBS[ORDER]), NAMES),
+    "polars with a column of rows": pl.DataFrame({"name": NAMES, "p": PROBS[ORDER]}),
+    "polars with spaces after commas": pl.read_csv(io.StringIO(NAMED.to_csv().replace(",", ", "))),
     "variables as columns": NAMED.T,
     "a level of names": NAMED.set_axis(pd.MultiIndex.from_arrays([["c", "a", "b"], NAMES])),
     "levels that spell names": NAMED.set_axis(pd.MultiIndex.from_product([["x"], ORDER])),
@@ -100,6 +104,7 @@ BY_VARIABLE = {
     "named series": [row for _, row in NAMED.iterrows()],
     "dict of series": {1: NAMED[1], 2: NAMED[2].iloc[::-1], 3: NAMED[3]},
     "polars with no names": pl.DataFrame(PROBS),
+    "numbered from one": pd.DataFrame(PROBS, index=["x1", "x2", "x3"]),
     "polars lists": pl.Series(PROBS.tolist()),
     "fields with no names": np.rec.fromarrays(PROBS.T),
 }
@@ -270,3 +275,11 @@ def test_as_array_keeps_every_mask():
 def test_a_mask_that_can_mean_nothing_is_refused(call):
     with pytest.raises((TypeError, ValueError), match="masked"):
         call()
+
+
+def test_a_shuffled_series_of_labels_or_values_is_refused():
+    for call in ji.Labels, lambda series: PROBLEM.solve(ji.Scores(PROBS, values=series)):
+        with pytest.raises(ValueError, match="sort_index"):
+            call(pd.Series({1: "2", 0: "1", 2: "3"}))
+    for names in pd.Series(["3", "4"], [7, 2]), xr.DataArray(["3", "4"]), torch.tensor([3, 4]), pa.array(["3", "4"]):
+        assert ji.Labels(names).names == ("3", "4")

@@ -132,7 +132,7 @@ def blocks(layout: Layout, scores: Any, batched: bool, unpacker: Unpacker, keyed
     if type(data) is not np.ndarray or data.dtype.kind not in "fiub":
         data, names = _numbers(layout, data, values, batched, unpacker)
     item = data.shape[1:] if batched else data.shape
-    if keyed and advice.is_table(members, item):
+    if keyed and (advice.is_table(members, item) or (len(item) == 1 < len(members) and _name_combinations(names))):
         raise advice.table_for_rows(members)
     plain = values is None and (names is None or (isinstance(names, Header) and str(names[0]).lower() != "false"))
     if boolean := layout.boolean and plain and data.ndim >= batched and item in (shape, (*shape, 1)):
@@ -158,6 +158,10 @@ def blocks(layout: Layout, scores: Any, batched: bool, unpacker: Unpacker, keyed
     return parts
 
 
+def _name_combinations(names: list[Any] | None) -> bool:
+    return any(isinstance(name, tuple) for name in names or ())
+
+
 def _numbers(layout: Layout, raw: Any, values: Any, batched: bool, unpacker: Unpacker) -> Unpacked:
     """The scores as real numbers, with NaN for what is masked."""
     classes = values if isinstance(values, Labels) else layout.examples[0][1]
@@ -178,7 +182,8 @@ def _numbers(layout: Layout, raw: Any, values: Any, batched: bool, unpacker: Unp
         return Unpacked(np.ma.filled(data.astype(np.float64), np.nan), names)
     except (TypeError, ValueError) as error:
         raise TypeError(
-            f"The scores of {name} are not all real numbers: {error}. Drop any column that holds no scores."
+            f"The scores of {name} and the others beside it are not all real numbers: {error}. "
+            "Mend that entry, or drop its column if that is no column of scores."
         ) from None
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 
 from jointinf.inputs.names import positions
 from jointinf.inputs.tables import Header
-from jointinf.labels import Labels
-from jointinf.runtime.arrays import as_array
+from jointinf.labels import Labels, in_column_order
 
 _UNNAMED = re.compile(r"(?:column_|field_|f)(\d+)")
 """What polars, pyarrow and NumPy call a column that was given no name."""
@@ -33,13 +32,7 @@ def listed_values(values: Any, names: list[Any] | None) -> Labels | Sequence[Any
         if None in (found := positions(wanted, keys)):
             raise ValueError(f"values has no entry for the column {wanted[found.index(None)]!r}.")
         return tuple([entries[at or 0] for at in found])
-    array = as_array(values if hasattr(values, "shape") or hasattr(values, "__array__") else list(values))
-    if np.ma.is_masked(array) or array.ndim != 1:
-        raise ValueError(
-            "values must list one value for each column, with none masked. "
-            "To drop a column, give it a value outside the domain."
-        )
-    return tuple(array.tolist())
+    return tuple(in_column_order(values, "values"))
 
 
 def column_values(values: Any, names: list[Any] | None, variable: Any, labels: Labels | None) -> Sequence[int] | None:
@@ -94,7 +87,8 @@ def _by_label(names: list[Any], labels: Labels, stated: bool) -> Sequence[int]:
     if None in found:
         if not numbered or (stated and set(found) != {None}):
             raise ValueError(
-                f"The column {names[found.index(None)]!r} is not one of {labels!r:.200}. Rename it, or drop it."
+                f"The column {names[found.index(None)]!r} is not one of {labels!r:.200}. "
+                "Rename it, or drop it if it holds no scores of theirs."
             )
         found = numbers
     elif numbered and found != numbers and not stated and not all(isinstance(name, str) for name in names):

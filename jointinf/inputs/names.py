@@ -1,6 +1,7 @@
 """Tell which labels name variables or classes, and put the labelled axes of a table where they belong."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from jointinf.inputs.tables import Header, Table
 from jointinf.labels import Labels
 
 _INDEXED = re.compile(r".+\[\d+(, ?\d+)*\]")
+_WORD = re.compile(r"[^\W\d_]+|\d+")
 
 
 class Target(NamedTuple):
@@ -41,7 +43,7 @@ def positions(labels: Iterable[Any], names: Sequence[str]) -> list[int | None]:
 
 
 def _folded(name: str) -> str:
-    return "".join(name.split()).casefold()
+    return "".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
 def arranged(table: Table, target: Target, known: Container[str]) -> Table:
@@ -57,7 +59,9 @@ def arranged(table: Table, target: Target, known: Container[str]) -> Table:
     for axis, labels in enumerate(table.axes):
         if not isinstance(labels, Header) or not labels or _are_columns(table, axis, target):
             continue
-        if isinstance(labels[0], tuple):
+        if len(labels) == len(names) and (respelt := _respelt(labels, names)):
+            table = table.split(axis, [len(labels)], [respelt])
+        elif isinstance(labels[0], tuple):
             if (found := _from_levels(table, axis, target, names)) is None:
                 continue
             table, axis = found
@@ -80,6 +84,15 @@ def _mention(labels: Sequence[Any], names: Sequence[str]) -> bool:
     )
 
 
+def _respelt(labels: Sequence[Any], names: Sequence[str]) -> Header | None:
+    """The names, where the labels are all of them with other punctuation, as x_1 is x[1]."""
+    if not all(isinstance(label, str) for label in labels):
+        return None
+    known = {tuple(_WORD.findall(name.casefold())): name for name in names}
+    words = [tuple(_WORD.findall(label.casefold())) for label in labels]
+    return Header(known[key] for key in words) if len(known) == len(names) and set(words) == known.keys() else None
+
+
 def _look_like_names(labels: Sequence[Any], known: Container[str]) -> bool:
     return all(isinstance(label, str) and (label in known or _INDEXED.fullmatch(label)) for label in labels)
 
@@ -96,6 +109,11 @@ def _order(labels: Sequence[Any], names: Sequence[str]) -> list[int]:
     """For each variable, the place of its label."""
     found = positions(labels, names)
     counts = Counter(found)
+    if not names:
+        raise ValueError(
+            f"The row {str(labels[0])!r} is named like a variable, but in padded items a place has no variable until "
+            "the mask is applied. Put the rows in order, and drop their labels."
+        )
     if None in counts:
         fault = f"has the label {str(labels[found.index(None)])!r}, which is not one of them"
     elif len(counts) < len(found):

@@ -86,10 +86,8 @@ class Reader:
         numbers = [number for layout, _ in layouts for number in layout.numbers]
         if len(set(numbers)) < len(numbers):
             twice = self._rules.names[Counter(numbers).most_common(1)[0][0]]
-            raise ValueError(
-                f"{twice} has two rows of scores. List it once; to combine two independent readings, "
-                "multiply their probabilities."
-            )
+            advice = "stack the items along a leading axis" if batched else "multiply two independent readings into one"
+            raise ValueError(f"{twice} has two rows of scores. List it once, and {advice}.")
         if max(numbers, default=-1) >= self._rules.n_scorable:
             raise ValueError(
                 f"{self._rules.names[max(numbers)]} has scores, but the problem was not compiled for it. "

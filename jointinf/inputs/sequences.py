@@ -48,10 +48,10 @@ def grouped(items: Any, mask: Any, variables: Callable[[int], Any]) -> list[Grou
     layout = cache(lambda length: flatten(variables(length)))
     if isinstance(items, dict) and mask is None:
         raise TypeError("items must be a list with the scores of each item, not a dict. Pass list(items.values()).")
-    if isinstance(items, Scores | Mapping) or len(getattr(items, "shape", ())) > 1:
+    if isinstance(items, Scores | Mapping) or _is_one_array(items):
         found = _from_array(items, mask)
     else:
-        found = _from_list(list(items), mask, layout)
+        found = _from_list(list(iter(items)), mask, layout)
     kinds = defaultdict(list)
     for index, item in enumerate(found):
         numbers, names, observed, source = item
@@ -59,6 +59,11 @@ def grouped(items: Any, mask: Any, variables: Callable[[int], Any]) -> list[Grou
         kind = numbers.shape, columns, source.probs is None, source.floor, None if observed is None else observed.shape
         kinds[kind].append((index, item))
     return [_group(members, layout) for members in kinds.values()]
+
+
+def _is_one_array(data: Any) -> bool:
+    """A nested tensor is a list of items, and has no shape to ask for."""
+    return not getattr(data, "is_nested", False) and len(getattr(data, "shape", ())) > 1
 
 
 def _group(members: list[tuple[int, _Item]], layout: Callable[[int], Any]) -> Group:
@@ -92,14 +97,17 @@ def _from_array(items: Any, mask: Any) -> Iterator[_Item]:
         raise ValueError(f"observed has the shape {observed.shape}, but these items need {numbers.shape[:2]}.")
     kept = np.ones(numbers.shape[:2], dtype=bool) if mask is None else unpacker.flags(mask, target, _NOT_A_MASK)
     if kept.shape != numbers.shape[:2]:
-        raise ValueError(f"mask has the shape {kept.shape}, but items of shape {numbers.shape} need the first two.")
+        raise ValueError(
+            f"mask has the shape {kept.shape} and items {numbers.shape}, but they need (items, places) and "
+            "(items, places, columns), also for a single item."
+        )
     for index, keep in enumerate(kept):
         yield _Item(numbers[index][keep], names, None if observed is None else observed[index][keep], source)
 
 
 def _from_list(items: list[Any], mask: Any, layout: Callable[[int], Any]) -> Iterator[_Item]:
     if mask is not None:
-        whole = len(getattr(mask, "shape", ())) > 1
+        whole = _is_one_array(mask)
         mask = Unpacker().flags(mask, _PLACES._replace(batched=True), _NOT_A_MASK) if whole else mask
         if not isinstance(mask, Iterable) or len(mask := list(mask)) != len(items):
             raise ValueError(f"mask must have a row for each of the {len(items)} items.")

@@ -105,7 +105,27 @@ def from_columnar(data: Any) -> Table | list[Any]:
             return list(data.to_pylist())
         native = nw.from_arrow(data, backend="pyarrow")
     frame = native.collect() if isinstance(native, nw.LazyFrame) else native
-    return _from_columns(frame.columns, [column.to_numpy() for column in frame.iter_columns()])
+    return _from_columns(frame.columns, [_entries(column.to_numpy()) for column in frame.iter_columns()])
+
+
+def _entries(column: NDArray[Any]) -> NDArray[Any]:
+    """A column with one axis, and with text or rows as objects, as pandas has them."""
+    if column.ndim == 1 and column.dtype.kind != "U":
+        return column
+    return np.fromiter(column, dtype=object, count=len(column))
+
+
+def unnested(table: Table) -> Table:
+    """A lone column whose entries are whole rows of numbers becomes those rows."""
+    numbers = table.numbers
+    if numbers.dtype != object or not numbers.size or not isinstance(numbers.flat[0], list | np.ndarray):
+        return table
+    if numbers.ndim > 1 and numbers.shape[-1] == 1:
+        table = table.split(numbers.ndim - 1, [], [])
+    rows = [as_array(row) for row in numbers.flat]
+    if len({row.shape for row in rows}) > 1:
+        return table
+    return Table(stack(rows).reshape(table.numbers.shape + rows[0].shape), [*table.axes, *[None] * rows[0].ndim])
 
 
 def _from_columns(names: Sequence[str], columns: list[NDArray[Any]]) -> Table:

@@ -44,7 +44,7 @@ class Unpacker:
         found = self._table(data, target, path)
         if not isinstance(found, Table):
             return Unpacked(found, None)
-        table, shape = arranged(found, target, self._known), target.shape
+        table, shape = tables.unnested(arranged(found, target, self._known)), target.shape
         if not (target.scores or target.batched) and table.numbers.shape == (*shape, 1):
             # A frame with one column, or with one row under the variables' names, lists one value for each.
             table = table.split(len(shape), [], [])
