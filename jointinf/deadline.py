@@ -1,14 +1,19 @@
 """Limits on time and effort, and Ctrl-C, for every backend."""
 
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from types import FrameType
 from typing import TypeVar
 
 T = TypeVar("T")
+
+POLL = 0.02
+"""Seconds between two looks for a Ctrl-C."""
 
 
 class TimeUp(Exception):
@@ -47,8 +52,67 @@ class Deadline:
         self.shift(time.monotonic() - start)
 
 
+class _Holding:
+    """A SIGINT handler that runs the program's own, and keeps what that raises."""
+
+    def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
+        self.handler = handler
+        self.raised: list[BaseException] = []
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        try:
+            self.handler(number, frame)
+        except BaseException as error:
+            self.raised.append(error)
+
+
+@contextmanager
+def holding_ctrl_c() -> Iterator[Sequence[BaseException]]:
+    """Put off any Ctrl-C until the block ends, so that none can cut its cleaning up short. Yields those that wait."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield ()
+        return
+    holding = handler if isinstance(handler, _Holding) else _Holding(handler)
+    try:
+        signal.signal(signal.SIGINT, holding)
+        yield holding.raised
+    finally:
+        # The program's handler may have put another in its place.
+        if signal.getsignal(signal.SIGINT) is holding:
+            signal.signal(signal.SIGINT, handler)
+        if holding.raised:
+            raise holding.raised[0] from None
+
+
+def with_one_ctrl_c(work: Callable[[], T]) -> T:
+    """Run Python code that cleans up after a Ctrl-C, and keep any later one from cutting that short."""
+    with holding_ctrl_c() as pressed:
+        holding = signal.getsignal(signal.SIGINT)
+        if not isinstance(holding, _Holding) or holding.raised is not pressed:
+            return work()
+
+        def first(number: int, frame: FrameType | None) -> None:
+            holding(number, frame)
+            if pressed:
+                signal.signal(signal.SIGINT, holding)
+                raise pressed[0]
+
+        try:
+            signal.signal(signal.SIGINT, first)
+            if pressed:
+                raise pressed[0]
+            return work()
+        finally:
+            if signal.getsignal(signal.SIGINT) is first:
+                signal.signal(signal.SIGINT, holding)
+
+
 def interruptible(work: Callable[[], T], stop: Callable[[], object], deadline: Deadline) -> T:
-    """Run native code on a thread, and call `stop` at the deadline or on Ctrl-C. Returns once it has ended."""
+    """Run native code on a thread, and call `stop` at the deadline or on Ctrl-C, again and again until it ends.
+
+    However many Ctrl-Cs come, this returns or raises only once `work` has ended.
+    """
     outcome: Future[T] = Future()
     ended = threading.Event()
 
@@ -60,15 +124,16 @@ def interruptible(work: Callable[[], T], stop: Callable[[], object], deadline: D
             outcome.set_exception(error)
         ended.set()
 
-    try:
-        threading.Thread(target=run, name="jointinf", daemon=True).start()
-        while not ended.wait(min(0.1, deadline.remaining())) and deadline.remaining():
-            pass
-    finally:
-        # A solver may miss a request that comes before it has started, so ask until it ends.
-        while not outcome.cancel() and not ended.is_set():
-            stop()
-            ended.wait(0.01)
+    with holding_ctrl_c() as pressed:
+        try:
+            threading.Thread(target=run, name="jointinf", daemon=True).start()
+            while not ended.wait(min(POLL, deadline.remaining())) and deadline.remaining() and not pressed:
+                pass
+        finally:
+            # A solver may miss a request that comes before it has started, so ask until it ends.
+            while not outcome.cancel() and not ended.is_set():
+                stop()
+                ended.wait(0.01)
     if outcome.cancelled():
         raise TimeUp
     return outcome.result()

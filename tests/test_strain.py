@@ -18,14 +18,18 @@ import cpmpy as cp
 import numpy as np
 import psutil
 import pytest
+from ortools.sat.python import cp_model
 
 import jointinf as ji
 from conftest import needs_minizinc
+from jointinf.sat.cnf import Cnf
+from jointinf_cpsat import CpSat
 from models import market_split, noisy_boards, rivals, sudoku
 
 
 def python(code, **options):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "OPENBLAS_NUM_THREADS": "1"}
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path, "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, timeout=120, **options)
 
 
@@ -57,7 +61,7 @@ def test_arithmetic_beyond_64_bits_works_on_auto_and_is_refused_by_cpsat():
 @needs_minizinc
 def test_minizinc_refuses_what_overflows_32_bits():
     digits = cp.intvar(0, 9, shape=12, name="digit")
-    with pytest.raises(ji.TooLargeError, match=r"digit\[11\].*32-bit.*'cpsat'"):
+    with pytest.raises(ji.TooLargeError, match=r"digit\[11\].*2,147,483,646.*'auto'"):
         ji.compile(cp.Model(ji.rules.number(digits) >= 5), digits, backend="minizinc")
 
 
@@ -167,7 +171,7 @@ def test_a_killed_minizinc_is_an_error_and_never_infeasible(victim, how):
         orphan.kill()
 
 
-def test_memory_stays_flat_over_many_solves():
+def test_no_python_object_is_kept_for_each_solve():
     model, cells = sudoku()
     problem, (logits, filled) = ji.compile(model, cells), noisy_boards(50, noise=0.9)
 
@@ -182,6 +186,59 @@ def test_memory_stays_flat_over_many_solves():
         assert -solve_many(1500) + solve_many(1500) < 30_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("name", "solves"), [("bestfirst", 600), ("rc2", 100), ("cpsat", 100)])
+def test_a_solvers_native_memory_stays_flat_over_many_solves(name, solves):
+    """Tied scores make each search add a variable for each cell to a SAT solver, which cannot delete one."""
+    done = python(
+        f"""
+import cpmpy as cp, numpy as np, psutil, jointinf as ji
+cells = cp.intvar(0, 3, shape=300, name="cell")
+problem = ji.compile(cp.Model(cells[:-1] != cells[1:]), cells, backend={name!r})
+probs = np.tile([0.3, 0.3, 0.3, 0.1], (300, 1))
+for solves in 20, {solves}:
+    assert all(problem.solve(probs) for _ in range(solves))
+    print(psutil.Process().memory_info().rss)
+""",
+        text=True,
+    )
+    warm, after = map(int, done.stdout.split())
+    assert after - warm < 5_000_000
+
+
+def test_explain_says_what_time_cut_short():
+    """21 pigeons do not fit in 20 holes. Counting shows that to CP-SAT, but the explainer's SAT solver cannot count."""
+    sits, needed = cp.boolvar(shape=(21, 20), name="sits"), cp.boolvar(name="needed")
+    seated = [cp.sum(sits[0]) >= needed, *[cp.sum(row) >= 1 for row in sits[1:]]]
+    problem = ji.compile(cp.Model(seated, [cp.sum(column) <= 1 for column in sits.T]), needed, backend="cpsat")
+    explanation = problem.explain({needed: 0.9}, time_limit=1)
+    assert (explanation.result.status, [cause.conflict for cause in explanation.causes]) == ("optimal", [None])
+    assert "time ran out before the cause was found" in str(explanation)
+    conflict = problem.explain({needed: 0.9}, given={needed: True}, time_limit=1).conflict
+    assert (conflict.minimal, len(conflict.constraints)) == (False, 41)
+
+
+def test_cpsat_searches_with_the_workers_asked_for_and_finds_the_same_optimum(monkeypatch):
+    asked, solve = [], cp_model.CpSolver.solve
+    monkeypatch.setattr(cp_model.CpSolver, "solve", lambda s, m: asked.append(s.parameters.num_workers) or solve(s, m))
+    (model, cells), (logits, filled) = sudoku(), noisy_boards(4)
+    scores = ji.Scores(logits=logits, observed=filled)
+    found, expected = (ji.compile(model, cells, backend=b).solve_batch(scores) for b in (CpSat(workers=2), "rc2"))
+    assert found.log_likelihood == pytest.approx(expected.log_likelihood, abs=1e-6)
+    assert set(asked) == {2}
+    with pytest.raises(ValueError, match="0 for all cores"):
+        CpSat(workers=-1)
+
+
+def test_a_refusal_for_too_many_clauses_advises_what_fits_the_call(monkeypatch, tmp_path):
+    monkeypatch.setattr(Cnf.__init__, "__defaults__", (100, *Cnf.__init__.__defaults__[1:]))
+    flag, wide = cp.boolvar(name="flag"), cp.intvar(0, 10**4, shape=2, name="wide")
+    problem = ji.compile(cp.Model(wide[0] * wide[1] == 391 + flag), flag, backend="cpsat")
+    with pytest.raises(ji.TooLargeError, match="explain needs clauses on every backend"):
+        problem.explain({flag: 0.9})
+    with pytest.raises(ji.TooLargeError, match=r"A \.mzn file needs no clauses"):
+        problem.export(tmp_path / "item.wcnf", {flag: 0.9})
 
 
 def test_importing_loads_no_solver_and_no_heavy_extra():

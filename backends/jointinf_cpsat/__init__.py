@@ -43,6 +43,10 @@ class CpSat:
     workers: int = 1
     name: ClassVar[str] = "cpsat"
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.workers, int | np.integer) or not 0 <= self.workers <= 10_000:
+            raise ValueError(f"workers must be a number of threads, or 0 for all cores, not {self.workers!r}.")
+
     def compile(self, rules: Rules) -> "CpSatSolver":
         return CpSatSolver(rules, self.workers)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from ortools.sat.python import cp_model
-from ortools.util.python.sorted_interval_list import Domain
+from ortools.sat.python.cp_model import Domain
 
 from jointinf.errors import TooLargeError
 from jointinf.model.completion import essential
@@ -29,7 +29,7 @@ def _references(literals: Iterable[int]) -> list[int]:
 class Encoding(Encoder):
     """The model of the rules alone. Queries work on copies, so threads can share it."""
 
-    advice = "backend='minizinc' takes tables and automata whole, and so does the diagram route of 'auto'."
+    advice = "Narrow the domains. If it is a table or an automaton, backend='minizinc' takes it without clauses."
 
     def __init__(self, rules: Rules) -> None:
         super().__init__(rules)
@@ -78,8 +78,8 @@ class Encoding(Encoder):
         yield model
         # A copy takes a tenth of a small solve, so one that has only gained an objective is used again.
         if len(model.proto.constraints) == len(self._proto.constraints):
-            model.proto.clear_objective()
-            model.proto.clear_solution_hint()
+            model.clear_objective()  # type: ignore[no-untyped-call]
+            model.clear_hints()  # type: ignore[no-untyped-call]
             self._spare.append(model)
 
     def _write(self, proto: Any, query: Query) -> None:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jointinf.deadline import Deadline, TimeUp, interruptible
+from jointinf.deadline import Deadline, TimeUp, holding_ctrl_c, interruptible
 from jointinf.errors import BackendError
 from jointinf.formats import mzn
 from jointinf.model.form import Rules
@@ -22,6 +22,19 @@ __all__ = ["MiniZinc"]
 GRACE = 0.3
 """Seconds after the deadline in which MiniZinc may still print its best solution."""
 
+LARGEST = {"gecode": mzn.GECODE, "chuffed": mzn.CHUFFED, "cp-sat": 2**53, "cpsat": 2**53}
+"""The largest integer of each solver that is known to compute exactly, by a part of its tag or id."""
+
+CAUTIOUS = 10**6
+"""For any other solver. MIP solvers compute in floating point, and let a constraint be off by a millionth."""
+
+FLAGS = {
+    # MiniZinc 2.10 hands Chuffed a half-reified `set_in`, which it does not know.
+    "chuffed": ["--no-half-reifications"],
+    # Xpress would call a solution optimal that is within 0.01% of it.
+    "xpress": ["--relGap", "0"],
+}
+
 
 @dataclass(frozen=True)
 class MiniZinc:
@@ -30,13 +43,18 @@ class MiniZinc:
     Args:
         solver: A solver's tag or id, as `minizinc --solvers` lists them.
         executable: The program's name on PATH, or its path.
+        largest: The largest integer that the solver handles exactly. Models that go beyond it are refused, and
+            costs are rounded to fit it. It is known for Gecode, Chuffed and CP-SAT, and otherwise a million.
     """
 
     solver: str = "gecode"
     executable: str = "minizinc"
+    largest: int | None = None
     name: ClassVar[str] = "minizinc"
 
     def __post_init__(self) -> None:
+        if self.largest is not None and not (isinstance(self.largest, int) and 1000 <= self.largest <= 2**53):
+            raise ValueError(f"largest must be an integer from 1,000 to 2**53, not {self.largest!r}.")
         if shutil.which(self.executable) is None:
             raise BackendError(
                 f"The MiniZinc program {self.executable!r} was not found. Install it with "
@@ -51,17 +69,21 @@ class MiniZinc:
 class MiniZincSolver(Optimiser):
     """The solver behind `MiniZinc`."""
 
-    capacity = mzn.LARGEST
-
     def __init__(self, rules: Rules, settings: MiniZinc) -> None:
         super().__init__(rules, MiniZinc.name)
-        self._text = mzn.rules_text(rules)
+        solver = settings.solver.lower()
+        known = [largest for tag, largest in LARGEST.items() if tag in solver]
+        self.capacity = settings.largest or min(known, default=CAUTIOUS)
+        self._sparse = "gecode" in solver
+        advice = "" if known else f", or MiniZinc(largest=...) if {settings.solver!r} is exact on larger ones"
+        self._text = mzn.rules_text(rules, self.capacity, f"Use backend='auto'{advice}.")
         # When it optimises the model, MiniZinc 2.6 can drop a variable that it is to print.
         self._command = [settings.executable, "--solver", settings.solver, "-O0"]
         self._command += ["--json-stream", "--output-mode", "json"]
+        self._command += [flag for tag, flags in FLAGS.items() if tag in solver for flag in flags]
 
     def minimise(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
-        code, output, errors = self._run(self._text + mzn.query_text(self.rules, query), deadline)
+        code, output, errors = self._run(self._text + mzn.query_text(self.rules, query, self._sparse), deadline)
         # A line that a dying process left unfinished has no line end.
         lines = output.split("\n")[:-1]
         messages: dict[str, Any] = {m["type"]: m for m in (json.loads(x) for x in lines if x.startswith("{"))}
@@ -84,7 +106,7 @@ class MiniZincSolver(Optimiser):
         # Some solvers stop a little early, which must not look like a crash.
         limit = ["--time-limit", str(int(seconds * 1000) + 50)] if seconds < 1e6 else []
         # Files, not pipes: a solver that outlives a killed MiniZinc would hold a pipe open.
-        with tempfile.TemporaryDirectory(prefix="jointinf-") as folder:
+        with holding_ctrl_c(), tempfile.TemporaryDirectory(prefix="jointinf-") as folder:
             model, output, errors = (Path(folder, name) for name in ("model.mzn", "output", "errors"))
             model.write_text(text, encoding="utf-8")
             with output.open("wb") as out, errors.open("wb") as err:

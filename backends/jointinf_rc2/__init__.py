@@ -1,6 +1,8 @@
 """The `rc2` backend: weighted MaxSAT by PySAT's stratified RC2, on a CNF that is encoded once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import ClassVar
 
@@ -8,15 +10,17 @@ import numpy as np
 from pysat.examples import rc2
 from pysat.formula import WCNFPlus
 
-from jointinf.deadline import Deadline, TimeUp, interruptible
+from jointinf.deadline import Deadline, TimeUp, holding_ctrl_c, interruptible
 from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser, Query
 from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
+from jointinf.sat.private import ORACLE, Stratified, add_hard
 
 __all__ = ["RC2"]
 
-ORACLE = "gluecard4"
+SLICE = 20_000
+"""Clauses loaded between two looks at the deadline and for a Ctrl-C."""
 
 
 @dataclass(frozen=True)
@@ -29,24 +33,6 @@ class RC2:
         return MaxSat(Cnf(rules))
 
 
-class _Stratified(rc2.RC2Stratified):  # type: ignore[misc]
-    core: list[int]
-
-    def __init__(self, formula: WCNFPlus) -> None:
-        super().__init__(formula, solver=ORACLE, blo="full")
-        # Native cardinality loads the rules fast, but RC2's own sums need totalizers to learn from.
-        self.oracle.supports_atmost = lambda: False
-
-    def trim_core(self) -> None:
-        """Shrink a core by solving under it again. RC2's own version crashes if it is interrupted."""
-        for _ in range(3):
-            if self.oracle.solve_limited(self.core, expect_interrupt=True) is not False:
-                return
-            before, self.core = len(self.core), self.oracle.get_core() or []
-            if len(self.core) in (0, before):
-                return
-
-
 class MaxSat(Optimiser):
     """The solver behind `RC2`. Stratified RC2 hardens soft clauses as it goes, so each query gets a new one."""
 
@@ -56,9 +42,9 @@ class MaxSat(Optimiser):
 
     def minimise(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
         formula = self._formula(query)
-        # The stratified class fails without soft clauses.
-        with _Stratified(formula) if formula.soft else rc2.RC2(formula, solver=ORACLE) as solver:
-            model = interruptible(lambda: solver.compute(expect_interrupt=True), solver.interrupt, deadline)
+        # PySAT would free a solver twice if a Ctrl-C came while it frees it, and lose one that came in a finaliser.
+        with holding_ctrl_c() as pressed:
+            model = _compute(formula, deadline, pressed)
         if model is not None:
             return self._cnf.decode(model), True
         # RC2 says None both when it is interrupted and when there is no solution.
@@ -86,3 +72,16 @@ class MaxSat(Optimiser):
                     formula.hard.append([-formula.nv, formula.nv - 1])
             formula.hard.append([-literal, formula.nv])
         return formula
+
+
+def _compute(formula: WCNFPlus, deadline: Deadline, pressed: Sequence[BaseException]) -> list[int] | None:
+    hard, formula.hard = formula.hard, []
+    with Stratified(formula) if formula.soft else rc2.RC2(formula, solver=ORACLE) as solver:
+        for start in range(0, len(hard), SLICE):
+            if pressed or not deadline.remaining():
+                raise TimeUp
+            add_hard(solver, hard[start : start + SLICE])
+        model: list[int] | None = interruptible(
+            partial(solver.compute, expect_interrupt=True), solver.interrupt, deadline
+        )
+    return model

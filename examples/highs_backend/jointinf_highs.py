@@ -34,6 +34,7 @@ class HighsSolver(Optimiser):
         at_least = 1 - np.bincount(rows[literals < 0], minlength=len(clauses))
         slots = self.cnf.slots
         objective = np.bincount(abs(slots) - 1, np.sign(slots) * query.weights, self.top)
+        # SciPy has no way to stop HiGHS, so a Ctrl-C acts only once this call has ended.
         found = milp(
             objective,
             integrality=np.ones(self.top),

@@ -16,6 +16,8 @@ from jointinf.optimiser import FIRST_CAP, Query, integer_weights
 from jointinf.runtime.files import write_atomically
 from jointinf.sat.cnf import Cnf
 
+_TOO_MANY_CLAUSES = "Narrow the domains. A .mzn file needs no clauses, if the numbers fit 32 bits."
+
 
 def export(path: str | os.PathLike[str], rules: Rules, priced: Priced, some_cost: Callable[[], float]) -> None:
     """`some_cost` gives the cost of any solution, or infinity; it is asked only if some costs are huge."""
@@ -27,16 +29,21 @@ def export(path: str | os.PathLike[str], rules: Rules, priced: Priced, some_cost
     costs = np.where(forbidden, 0.0, item.costs)
     # No optimum pays more than a known solution does, so a cap above that leaves every optimum as it is.
     cap = some_cost() + 1 if costs.max(initial=0) > FIRST_CAP else math.inf
-    capacity = mzn.LARGEST if suffix == ".mzn" else 2**62 // max(rules.sizes[: rules.n_scorable], default=1)
+    # A .mzn file names no solver, so its costs must fit both of the usual ones.
+    capacity = mzn.CHUFFED if suffix == ".mzn" else 2**62 // max(rules.sizes[: rules.n_scorable], default=1)
     weights, scale = integer_weights(rules, costs, cap, capacity)
     query = Query(weights, forbidden, item.given, [])
 
     places: list[dict[str, Any]]
     if suffix == ".mzn":
-        mark, body = "%", mzn.rules_text(rules) + mzn.query_text(rules, query)
+        mark, body = (
+            "%",
+            mzn.rules_text(rules, mzn.GECODE, "Narrow the domains, or export a .wcnf file.")
+            + mzn.query_text(rules, query),
+        )
         places = [{"answer": variable} for variable in range(rules.n_user)]
     else:
-        cnf = Cnf(rules)
+        cnf = Cnf(rules, advice=_TOO_MANY_CLAUSES)
         mark, body = "c", wcnf.text(cnf, query)
         places = [wcnf.where(cnf, variable) for variable in range(rules.n_user)]
     offset = float(priced.peaks[0][~hopeless].sum())

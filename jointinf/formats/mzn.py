@@ -1,6 +1,7 @@
 """Write MiniZinc that releases from 2.6 on accept. Every identifier is generated, so no name can break it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import assert_never
 
 import numpy as np
@@ -21,19 +22,24 @@ from jointinf.model.form import (
 )
 from jointinf.optimiser import Query
 
-LARGEST = 2**31 - 2
+GECODE = 2**31 - 2
 """Gecode's largest integer."""
 
-_ADVICE = "MiniZinc's 32-bit integers. Use backend='auto' or 'cpsat'."
+CHUFFED = 500_000_000
+"""Chuffed's largest integer. Beyond it, sums overflow with no error."""
 
 
-def rules_text(rules: Rules) -> str:
-    """The variables v0, v1, ... and the constraints. The array `answer` lists the user's variables."""
+def rules_text(rules: Rules, largest: int, advice: str) -> str:
+    """The variables v0, v1, ... and the constraints. The array `answer` lists the user's variables.
+
+    Rules that can reach a number beyond `largest` are refused, with `advice`.
+    """
+    limit = f"{largest:,}, the largest integer that is safe with MiniZinc's solver. {advice}"
     # globals.mzn does not compile with Debian's Gecode.
     lines = ['include "alldifferent.mzn";', 'include "table.mzn";']
     for variable, name in enumerate(rules.names):
-        if max(-rules.lower[variable], rules.upper[variable]) > LARGEST:
-            raise TooLargeError(f"The domain of {name} does not fit {_ADVICE}")
+        if max(-rules.lower[variable], rules.upper[variable]) > largest:
+            raise TooLargeError(f"The domain of {name} goes beyond {limit}")
     lines += [f"var {low}..{high}: v{v};" for v, (low, high) in enumerate(zip(rules.lower, rules.upper, strict=True))]
     for position, constraint in enumerate(rules.constraints):
         ends = [end for v in constraint.scope for end in (rules.lower[v], rules.upper[v])]
@@ -41,35 +47,57 @@ def rules_text(rules: Rules) -> str:
             least, most = rules.span(constraint.terms)
             ends += [least, most, most - least + constraint.modulus if constraint.modulus else 0]
             ends += [end for term in constraint.terms for end in rules.span((term,))]
-        if max(map(abs, ends), default=0) > LARGEST:
-            raise TooLargeError(f"{rules.blame(position)} can overflow {_ADVICE}")
+        if max(map(abs, ends), default=0) > largest:
+            raise TooLargeError(f"{rules.blame(position)} can reach numbers beyond {limit}")
         lines += _constraint(rules, constraint, position)
     lines.append(f"array[1..{rules.n_user}] of var int: answer :: add_to_output = {_names(range(rules.n_user))};")
     return "\n".join(lines) + "\n"
 
 
-def query_text(rules: Rules, query: Query) -> str:
-    """One item's facts, nogoods, objective and search."""
+def query_text(rules: Rules, query: Query, sparse: bool = False) -> str:
+    """One item's facts, nogoods, objective and search. `sparse` is for a solver to which a domain's holes are free."""
     lines = [f"constraint v{variable} = {value};" for variable, value in query.given.items()]
     lines += [_any([_differs(rules, *fact) for fact in nogood.items()]) for nogood in query.nogoods]
     for slot in np.flatnonzero(query.forbidden):
         lines.append(f"constraint v{rules.owners[slot]} != {slot - rules.shifts[rules.owners[slot]]};")
-    costs = []
-    for variable in np.unique(rules.owners[query.weights > 0]).tolist():
-        table = query.weights[rules.starts[variable] : rules.starts[variable + 1]].tolist()
-        costs.append(f"c{variable}")
-        lines.append(f"var {_set(table)}: c{variable};")
-        lines.append(f"constraint c{variable} = {_lookup(rules, variable, table)};")
-    # The default search takes many times longer than settling the clearest costs first.
-    searches = [f"int_search([{','.join(costs)}], max_regret, indomain_min)"] if costs else []
+    tables = {
+        variable: query.weights[rules.starts[variable] : rules.starts[variable + 1]].tolist()
+        for variable in np.unique(rules.owners[query.weights > 0]).tolist()
+    }
+    declarations, costs, searches = (_sparse_costs if sparse else _ranked_costs)(rules, tables)
+    lines += declarations
     for listed, choice in (True, "indomain_min"), (False, "indomain_split"):
         if variables := [v for v in range(rules.n_user) if rules.listed[v] == listed]:
             searches.append(f"int_search({_names(variables)}, first_fail, {choice})")
-    lines.append(f"var 0..{LARGEST}: cost :: add_to_output;")
+    lines.append(f"var 0..{sum(map(max, tables.values()))}: cost :: add_to_output;")
     lines.append(f"constraint cost = sum([{','.join(costs) or 0}]);")
     goal = "minimize cost" if costs else "satisfy"
     lines.append(f"solve :: seq_search([{','.join(searches)}]) {goal};" if searches else f"solve {goal};")
     return "\n".join(lines) + "\n"
+
+
+def _sparse_costs(rules: Rules, tables: dict[int, list[int]]) -> tuple[list[str], list[str], list[str]]:
+    """Declarations, terms of the objective and searches, with a variable for each cost."""
+    lines, costs = [], [f"c{variable}" for variable in tables]
+    for variable, table in tables.items():
+        lines.append(f"var {_set(table)}: c{variable};")
+        lines.append(f"constraint c{variable} = {_lookup(rules, variable, table)};")
+    # The default search takes many times longer than settling the clearest costs first.
+    return lines, costs, [f"int_search([{','.join(costs)}], max_regret, indomain_min)"] if costs else []
+
+
+def _ranked_costs(rules: Rules, tables: dict[int, list[int]]) -> tuple[list[str], list[str], list[str]]:
+    """The same with a variable for each cost's rank: Chuffed takes memory for every integer that a domain spans."""
+    lines, costs, regrets = [], [], {}
+    for variable, table in tables.items():
+        ranks = {cost: rank for rank, cost in enumerate(sorted({0, *table}))}
+        rises = [dearer - cheaper for cheaper, dearer in pairwise(ranks)]
+        lines.append(f"var 0..{len(rises)}: r{variable};")
+        lines.append(f"constraint r{variable} = {_lookup(rules, variable, [ranks[cost] for cost in table])};")
+        costs += [f"{rise}*bool2int(r{variable} > {rank})" for rank, rise in enumerate(rises)]
+        regrets[f"r{variable}"] = rises[0]
+    order = sorted(regrets, key=regrets.__getitem__, reverse=True)
+    return lines, costs, [f"int_search([{','.join(order)}], input_order, indomain_min)"] if order else []
 
 
 def _constraint(rules: Rules, constraint: Constraint, position: int) -> list[str]:

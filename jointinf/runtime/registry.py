@@ -5,6 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from jointinf.backend import Backend
+from jointinf.deadline import holding_ctrl_c
 from jointinf.errors import BackendError
 
 GROUP = "jointinf.backends"
@@ -19,10 +20,11 @@ BUILT_IN = {
 @cache
 def adapter(name: str) -> Any:
     """The class registered under a name."""
-    if name in BUILT_IN:
-        return EntryPoint(name, BUILT_IN[name], GROUP).load()
-    for entry in entry_points(group=GROUP, name=name):
-        return entry.load()
+    entries = [EntryPoint(name, BUILT_IN[name], GROUP)] if name in BUILT_IN else entry_points(group=GROUP, name=name)
+    for entry in entries:
+        # A native module whose import is cut short may never load again in this process.
+        with holding_ctrl_c():
+            return entry.load()
     raise ValueError(f"There is no backend called {name!r}. Choose one of {', '.join(_names())}.")
 
 
@@ -30,8 +32,12 @@ def resolve(backend: str | Backend) -> Backend | None:
     """The adapter that `backend=` means; None for "auto"."""
     if isinstance(backend, str):
         return None if backend == "auto" else adapter(backend)()
-    if isinstance(backend, type) or not isinstance(backend, Backend):
-        raise TypeError(f"backend must be a name or an adapter instance, such as 'cpsat', not {backend!r}.")
+    if isinstance(backend, type):
+        raise TypeError(f"backend is the class {backend.__name__}. Pass an instance: {backend.__name__}().")
+    if not isinstance(backend, Backend):
+        raise TypeError(
+            f"backend must be a name, such as 'auto', or an adapter with `name` and `compile(rules)`, not {backend!r}."
+        )
     return backend
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from pysat.card import CardEnc, EncType
+from pysat.card import EncType
 
 from jointinf.circuit.steps import OverBudget, steps
 from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms
@@ -17,6 +17,7 @@ from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat import adders
 from jointinf.sat.adders import Number
 from jointinf.sat.encoder import Encoder
+from jointinf.sat.private import encode_at_most
 
 DIAGRAM_EDGES = 30_000
 """A sum whose diagram is larger than this is encoded with adders, which propagate far less."""
@@ -27,17 +28,20 @@ LONG = 1024
 PAIRWISE = 4
 """At most one of this many literals, or fewer, is said by binary clauses."""
 
+_SOLVING = "Narrow the domains. If it is arithmetic that fits 64 bits, backend='cpsat' takes it without clauses."
+_EXPLAINING = "explain needs clauses on every backend. Narrow the domains, or see the `reason` that solve gives."
+
 
 class Cnf(Encoder):
     """The finished encoding is read-only, and shared by all solvers of a model.
 
-    With `switches`, the user's constraint i holds only while the literal `switches[i]` is true.
+    With `switches`, the user's constraint i holds only while the literal `switches[i]` is true. `advice` ends
+    the error for an encoding of more than `limit` clauses.
     """
 
-    advice = "backend='cpsat' takes arithmetic without encoding it."
-
-    def __init__(self, rules: Rules, limit: int = MAX_CLAUSES, switches: bool = False) -> None:
+    def __init__(self, rules: Rules, limit: int = MAX_CLAUSES, switches: bool = False, advice: str = "") -> None:
         super().__init__(rules, limit)
+        self.advice = advice or (_EXPLAINING if switches else _SOLVING)
         self.top = 0
         self.clauses: list[list[int]] = []
         self.at_most: list[tuple[list[int], int]] = []
@@ -196,6 +200,4 @@ def _at_most(literals: list[int], bound: int, top: int) -> tuple[list[list[int]]
         groups: Iterator[Sequence[int]] = combinations(literals, max(0, bound + 1))
         return [[-x for x in group] for group in groups], top
     small = min(bound, len(literals) - bound) <= 16
-    encoding = EncType.seqcounter if small else EncType.kmtotalizer
-    formula = CardEnc.atmost(literals, bound, top_id=top, encoding=encoding)
-    return formula.clauses, max(top, formula.nv)
+    return encode_at_most(literals, bound, top, EncType.seqcounter if small else EncType.kmtotalizer)

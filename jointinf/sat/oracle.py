@@ -1,23 +1,14 @@
 """A long-lived SAT solver that obeys deadlines and Ctrl-C, and needs no thread for a quick call."""
 
-import sys
-from collections.abc import Callable, Sequence
-
-from pysat.solvers import Minicard
+from collections.abc import Sequence
 
 from jointinf.deadline import Deadline, GaveUp, TimeUp, interruptible
 from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
+from jointinf.sat.private import SatSolver
 
 QUICK_PROPAGATIONS = 50_000
 """A call this short, beyond a few passes over the variables, may run where Ctrl-C cannot reach it."""
-
-
-class _Solver(Minicard):  # type: ignore[misc]
-    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        # At exit PySAT's module may be gone already, and its finaliser would print an error.
-        if not exiting():
-            self.delete()
 
 
 class Oracle:
@@ -27,7 +18,8 @@ class Oracle:
         self.cnf = cnf
         self.patience = patience
         self._top = cnf.top
-        self._solver = _Solver(bootstrap_with=cnf.clauses)
+        self._limited = False
+        self._solver = SatSolver(bootstrap_with=cnf.clauses)
         for literals, bound in cnf.at_most:
             self._solver.add_atmost(literals, bound)
 
@@ -48,6 +40,11 @@ class Oracle:
 
     def attempt(self, assumptions: Sequence[int]) -> bool | None:
         """As `solve`, but None unless the answer comes quickly."""
+        if self._limited:
+            # Done here and not after the long call, where a Ctrl-C would skip it.
+            self._solver.clear_interrupt()
+            self._solver.conf_budget(-1)
+            self._limited = False
         self._solver.prop_budget(QUICK_PROPAGATIONS + 3 * self._top)
         # Without expect_interrupt, PySAT takes over SIGINT and leaves it blocked after a Ctrl-C.
         satisfiable: bool | None = self._solver.solve_limited(assumptions, expect_interrupt=True)
@@ -56,11 +53,10 @@ class Oracle:
     def solve(self, assumptions: Sequence[int], deadline: Deadline) -> bool:
         solver = self._solver
         if (satisfiable := self.attempt(assumptions)) is None:
+            self._limited = True
             solver.prop_budget(-1)
             solver.conf_budget(self.patience)
             satisfiable = interruptible(lambda: solver.solve_limited(assumptions, True), solver.interrupt, deadline)
-            solver.clear_interrupt()
-            solver.conf_budget(-1)
             if satisfiable is None:
                 raise GaveUp if deadline.remaining() else TimeUp
         return satisfiable
