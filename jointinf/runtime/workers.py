@@ -1,16 +1,19 @@
 """Solve chunks on joblib's workers: local processes, or a Dask or Ray cluster."""
 
 import pickle
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+import warnings
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import lru_cache
+from inspect import GEN_SUSPENDED, getgeneratorstate
 from threading import Lock
-from typing import Any
 
+import cloudpickle  # type: ignore[import-untyped]
 import joblib
 
 from jointinf.backend import Backend
+from jointinf.deadline import holding_ctrl_c, with_one_ctrl_c
 from jointinf.engines import Engine
 from jointinf.engines.choose import engine_for
 from jointinf.engines.diagnose import answer_afresh
@@ -19,57 +22,68 @@ from jointinf.inputs.costs import Evidence
 from jointinf.inputs.request import Goal
 from jointinf.model.form import Rules
 from jointinf.results.record import Record
+from jointinf.runtime.private import own_pool
 
 _compiling = Lock()
+
+
+@dataclass(frozen=True)
+class _Model:
+    """What a worker compiles. Equal ones share an engine."""
+
+    rules: bytes
+    backend: Backend | None = field(compare=False)
+    """joblib sends it, with its class if that is defined in a script or a notebook."""
+    fingerprint: bytes
+    """The backend's settings, and the code of such a class, which may be edited between two batches."""
 
 
 def on_workers(
     rules: Rules, backend: Backend | None, parts: list[Evidence], goal: Goal, n_jobs: int | None
 ) -> Iterator[Record]:
     """A record for each part, in order."""
-    model, pool = pickle.dumps((rules, backend)), joblib.parallel.get_active_backend()[0]
-    form = "generator" if pool.supports_return_generator else "list"
-    run = joblib.Parallel(n_jobs, return_as=form, batch_size=1, max_nbytes=None)
+    model, pool = _Model(pickle.dumps(rules), backend, _fingerprint(backend)), own_pool()
+    streaming = pool.supports_return_generator
+    run = joblib.Parallel(n_jobs, pool, "generator" if streaming else "list", batch_size=1, max_nbytes=None)
+    tasks = (joblib.delayed(_work)(model, part, goal) for part in parts)
     try:
-        with _reporting_failures(pool):
-            for outcome in run(joblib.delayed(_work)(model, part, goal) for part in parts):
-                if isinstance(outcome, Exception):
-                    break
-                yield outcome
+        # joblib shares its processes between calls. If starting or stopping them is cut short, the next call hangs.
+        with ExitStack() as stack:
+            if streaming:
+                with holding_ctrl_c():
+                    stack.callback(_stop, outcomes := run(tasks))
             else:
-                return
+                outcomes = iter(with_one_ctrl_c(lambda: run(tasks)))
+            while isinstance(outcome := with_one_ctrl_c(lambda: next(outcomes, None)), Record):
+                yield outcome
     except Exception as error:
         raise BackendError(
-            f"A worker died or could not be reached, so the batch has no results ({type(error).__name__}). "
-            "If it ran out of memory, lower n_jobs."
+            f"A worker died, or could not be reached or load its task, so the batch has no results "
+            f"({type(error).__name__}, shown above). If it ran out of memory, use fewer workers. "
+            "On a cluster, each worker needs jointinf and the backend installed."
         ) from error
-    raise outcome
+    if outcome is not None:
+        raise outcome
 
 
-@contextmanager
-def _reporting_failures(pool: Any) -> Iterator[None]:
-    """joblib's Dask backend never calls back for a task whose worker died, and would wait for ever."""
-    if type(pool).__name__ != "DaskDistributedBackend":
-        yield
-        return
+def _stop(outcomes: Generator[object, None, None]) -> None:
+    """Cancel the tasks that are left. joblib warns of that, as if it were an oversight."""
+    if getgeneratorstate(outcomes) == GEN_SUSPENDED:
+        with holding_ctrl_c(), warnings.catch_warnings(action="ignore", category=UserWarning):
+            outcomes.close()
 
-    def submit(task: Any, callback: Callable[[Any], None]) -> Future[Any]:
-        def report(done: Future[Any]) -> None:
-            if (error := done.exception()) is not None:
-                callback(error)
 
-        future: Future[Any] = type(pool).submit(pool, task, callback)
-        future.add_done_callback(report)
-        return future
-
-    pool.submit = submit
+def _fingerprint(backend: Backend | None) -> bytes:
     try:
-        yield
-    finally:
-        vars(pool).pop("submit", None)
+        return bytes(cloudpickle.dumps(backend))
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(
+            f"The backend {backend!r} cannot be sent to workers: {error}. "
+            "Keep only settings on it, and make the rest in its `compile`; or use n_jobs=1."
+        ) from error
 
 
-def _work(model: bytes, evidence: Evidence, goal: Goal) -> Record | Exception:
+def _work(model: _Model, evidence: Evidence, goal: Goal) -> Record | Exception:
     """Runs on a worker. Our own errors come back as values, so that any raised one is the worker's."""
     try:
         with _compiling:
@@ -80,5 +94,5 @@ def _work(model: bytes, evidence: Evidence, goal: Goal) -> Record | Exception:
 
 
 @lru_cache(maxsize=4)
-def _engine(model: bytes) -> Engine:
-    return engine_for(*pickle.loads(model))
+def _engine(model: _Model) -> Engine:
+    return engine_for(pickle.loads(model.rules), model.backend)
