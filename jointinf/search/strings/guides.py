@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jointinf.errors import TooLargeError
 from jointinf.rules.checks import Registers, explore
 from jointinf.rules.regex import Dfa
-from jointinf.runtime.arrays import Floats
+from jointinf.runtime.arrays import Bools, Floats, Ints
 from jointinf.search.strings.language import Language
 
 FINER_CELLS = (40_000, 400_000)
@@ -84,10 +84,29 @@ def _guide(moves: NDArray[np.int32], final: Floats, twins: Any, owed: float, exa
     # One more state allows every string. It stands in for those that are not tabulated yet.
     whole = np.concatenate([moves, np.full((1, moves.shape[1]), len(moves))])
     states, columns = np.nonzero(whole >= 0)
+    targets = whole[states, columns]
     starts = np.searchsorted(states, np.arange(len(whole) + 1))
+    # For each edge, the end of the run of edges that join the same two states.
+    breaks = np.flatnonzero(np.diff(states, append=-1) | np.diff(targets, append=-1)) + 1
+    runs = breaks[np.searchsorted(breaks, np.arange(len(states)), side="right")]
     forks = np.zeros(len(whole), dtype=bool)
     if len(states) > WIDE:
         for state in {0, *moves[0].tolist()} - {-1}:
             forks[state] = len(set(moves[state].tolist()) - {-1}) > 2
-    indices = (array.astype(np.uint32) for array in (starts, columns + 1, whole[states, columns], twins))
-    return Guide(moves, final, exact, len(states), (*indices, np.append(final, 0.0), forks, owed))
+    ends = np.append(final, 0.0)
+    # The fewest characters before each state, and after it. A twin may be entered at any time.
+    entered = np.isin(np.arange(len(whole)), [0, len(moves), *twins[twins != np.arange(len(twins))]])
+    spans = np.stack([_distances(entered, states, targets), _distances(ends > -math.inf, targets, states)], 1)
+    indices = (array.astype(np.uint32) for array in (starts, columns + 1, targets, runs, twins, spans))
+    return Guide(moves, final, exact, len(states), (*indices, ends, forks, owed))
+
+
+def _distances(origins: Bools, sources: Ints, targets: Ints) -> Ints:
+    """The fewest edges from an origin to each state. Where there is no way, a number that is too small."""
+    distances, reached, layer = np.zeros(len(origins), dtype=np.int64), origins.copy(), origins
+    sources, targets = np.divmod(np.unique(sources.astype(np.int64) * len(origins) + targets), len(origins))
+    while layer.any():
+        distances += ~reached
+        layer = np.bincount(targets[layer[sources]], minlength=len(origins)).astype(bool) & ~reached
+        reached |= layer
+    return distances

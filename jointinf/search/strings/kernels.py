@@ -37,6 +37,12 @@ BEST, NEXT, SECOND = range(3)
 
 
 @subroutine
+def _larger(a: float, b: float) -> float:
+    """One instruction, where `max` also looks for NaN."""
+    return a if a > b else b
+
+
+@subroutine
 def _times(a: float, b: float, logs: bool) -> float:
     return a + b if logs else a * b
 
@@ -92,14 +98,14 @@ def _tabulate(frames: Any, logs: bool, guide: Any, tables: Any, root: int, allow
     An entry bounds the mass of any one string on the frames that are left. It sums over alignments but takes the
     maximum over characters, so it is far tighter than the mass of all strings.
     """
-    starts, columns, targets, _, final, _, _ = guide
+    starts, columns, targets, _, _, _, final, _, _ = guide
     table, ready, queue, pending = tables
     queue[0], ready[root], n, done, work = root, True, 1, 0, 0
     while done < n:
         state = queue[done]
         done += 1
         for edge in range(starts[state], starts[state + 1]):
-            pending[edge, 0] = pending[edge, 1] = _mass(-math.inf, logs)
+            pending[0, edge] = pending[2, edge] = _mass(-math.inf, logs)
             work += len(frames)
             if not ready[targets[edge]]:
                 queue[n], ready[targets[edge]] = targets[edge], True
@@ -111,29 +117,48 @@ def _tabulate(frames: Any, logs: bool, guide: Any, tables: Any, root: int, allow
         table[state, len(frames), NEXT] = -1
     if work > allowance:
         return -work
-    floor, silence = -math.inf if logs else FLOOR, _mass(0.0, logs)
-    for t in range(len(frames) - 1, -1, -1):
-        blank = frames[t, 0]
-        silence = max(_times(silence, blank, logs), floor)
+    # None is a type of its own, so the hottest loop is compiled once for each arithmetic.
+    if logs:
+        _fill(frames, True, guide, tables, n)
+    else:
+        _fill(frames, None, guide, tables, n)
+    return work
+
+
+@subroutine
+def _fill(frames: Any, logs: Any, guide: Any, tables: Any, n: int) -> None:
+    """Fill the table for the first `n` states of the queue, from the last frame to the first."""
+    starts, columns, targets, runs, _, spans, _, _, _ = guide
+    table, _, queue, pending = tables
+    # For each edge, the bound if its character starts on this frame, on a later one, and on either.
+    now, later, either = pending[0], pending[1], pending[2]
+    floor, silence, n_frames = -math.inf if logs else FLOOR, _mass(0.0, logs), len(frames)
+    for t in range(n_frames - 1, -1, -1):
+        frame = frames[t]
+        blank = frame[0]
+        silence = _larger(_times(silence, blank, logs), floor)
         for i in range(n):
             state = queue[i]
-            best = max(_times(table[state, len(frames), BEST], silence, logs), floor)
-            second, after_blank, chosen = floor, floor, -1.0
-            for edge in range(starts[state], starts[state + 1]):
-                # For each edge: the bound if its character starts at this frame, and if it starts now or later.
-                column, to = columns[edge], targets[edge]
-                onward = table[to, t + 1, SECOND if table[to, t + 1, NEXT] == column else BEST]
-                now = _times(frames[t, column], _plus(pending[edge, 0], onward, logs), logs)
-                later = _times(blank, pending[edge, 1], logs)
-                either = _plus(now, later, logs)
-                pending[edge, 0], pending[edge, 1] = now, either
-                if either > best:
-                    best, second, after_blank, chosen = either, best, later, float(column)
-                else:
-                    second = max(second, either)
-            table[state, t, BEST], table[state, t, NEXT] = best, chosen
-            table[state, t, SECOND] = max(second, after_blank)
-    return work
+            best = _larger(_times(table[state, n_frames, BEST], silence, logs), floor)
+            second, chosen = floor, len(columns)
+            if spans[state, 0] <= t <= n_frames - spans[state, 1]:
+                edge, stop = starts[state], starts[state + 1]
+                while edge < stop:
+                    to = targets[edge]
+                    onward, repeated, other = table[to, t + 1, BEST], table[to, t + 1, NEXT], table[to, t + 1, SECOND]
+                    for e in range(np.uint64(edge), np.uint64(runs[edge])):
+                        column = columns[e]
+                        starting = _times(frame[column], _plus(now[e], other if column == repeated else onward, logs), logs)
+                        waiting = _times(blank, either[e], logs)
+                        both = _plus(starting, waiting, logs)
+                        now[e], later[e], either[e] = starting, waiting, both
+                        chosen = np.int64(e) if both > best else chosen
+                        second = _larger(second, both if both < best else best)
+                        best = _larger(both, best)
+                    edge = runs[edge]
+            found = chosen < len(columns)
+            table[state, t, BEST], table[state, t, NEXT] = best, columns[chosen] if found else -1
+            table[state, t, SECOND] = _larger(second, later[chosen]) if found else best
 
 
 @subroutine
@@ -144,7 +169,7 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
     with one more edge, or with the end of the string. `pace` holds the work allowed for nodes and for tables, and
     the haste: nats added to a key for each frame that its prefix has covered, which gives up the order to end sooner.
     """
-    starts, columns, targets, twins, final, forks, owed = guide
+    starts, columns, targets, _, twins, _, final, forks, owed = guide
     steps, passes, firsts, codes, penalty = rules
     tables, (nodes, masses, keys, entries, waiting) = memory
     table, ready, _, _ = tables
@@ -206,11 +231,11 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
             if share > peak:
                 peak, reached = share, t
             if t < n_frames:
-                blanks = max(_times(_plus(blanks, mass, logs), frames[t, 0], logs), floor)
+                blanks = _larger(_times(_plus(blanks, mass, logs), frames[t, 0], logs), floor)
                 either = _plus(before, masses[parent, t], logs) if entry >= 0 else zero
-                mass = max(_times(_plus(mass, before if repeats else either, logs), frames[t, column], logs), floor)
+                mass = _larger(_times(_plus(mass, before if repeats else either, logs), frames[t, column], logs), floor)
                 mass = mass if entry >= 0 else zero
-                before = max(_times(either, frames[t, 0], logs), floor)
+                before = _larger(_times(either, frames[t, 0], logs), floor)
         bonus = haste * reached + TIE * depth
         own = log_of(bound, logs) + (owed if failed else 0.0)
         if own <= least:
@@ -303,7 +328,7 @@ def backward(frames: Any, logs: bool, moves: Any, totals: Any, most: Any, start:
             greatest = zero
             for column in range(len(opening)):
                 staying = _times(frames[t, column], totals[then, state, column], logs)
-                totals[now, state, column] = max(_plus(staying, others[column], logs), floor)
+                totals[now, state, column] = _larger(_plus(staying, others[column], logs), floor)
                 greatest = max(greatest, totals[now, state, column])
             most[t, state] = greatest
 

@@ -56,7 +56,7 @@ class Walk:
                 "Cut the line, narrow the alphabet, or leave long repeats open, as in '.+'."
             )
         table = np.empty((states, self.longest + 1, 3))
-        self.tables = table, np.zeros(states, np.bool_), np.empty(states, np.uint32), np.empty((guide.edges, 2))
+        self.tables = table, np.zeros(states, np.bool_), np.empty(states, np.uint32), np.empty((3, guide.edges))
         self.restart(0.0)
 
     def restart(self, haste: float) -> None:
