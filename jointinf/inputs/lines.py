@@ -33,12 +33,13 @@ def alone(frames: Frames, where: str) -> Frames:
 
 def added(frames: Frames, data: NDArray[Any], language: Language, where: str, logs: bool = False) -> Floats:
     """The probability, or its log, of the blank and each character. `data` has rows like those of `frames`."""
-    order, starts, missing = columns(frames.vocabulary, language)
+    order, spares, missing = columns(frames.vocabulary, language)
     if data.dtype.kind != "f" or data.itemsize < 4:
         data = data.astype(np.float32 if data.shape[1] > NARROW else np.float64)
-    used = data.take(order, 1).astype(np.float64, copy=False)
+    # Columns by frames, so that adding up runs along whole rows.
+    used = data.T[order].astype(np.float64, copy=False)
     if frames.is_logits:
-        used -= _normalisers(data, where)
+        used -= _normalisers(data, where).T
         used = used if logs else np.exp(used, out=used)
     else:
         sums = np.einsum("ij->i", data)
@@ -47,10 +48,12 @@ def added(frames: Frames, data: NDArray[Any], language: Language, where: str, lo
             raise _complaint(data, False, where)
         if logs:
             used = np.log(used, out=np.full_like(used, -math.inf), where=used > 0)
-    total: Floats = (np.logaddexp if logs else np.add).reduceat(used, starts, 1) if len(order) > len(starts) else used
+    total = used[: len(language.codes)]
+    for owners, places in spares:
+        total[owners] = (np.logaddexp if logs else np.add)(total[owners], used[places])
     if missing:
-        total[:, missing] = -math.inf if logs else 0.0
-    return total
+        total[missing] = -math.inf if logs else 0.0
+    return np.ascontiguousarray(total.T)
 
 
 def greedy(frames: Frames, language: Language) -> str:

@@ -18,12 +18,14 @@ _recent: list[tuple[Any, Any, "Vocabulary"]] = []
 
 
 class Columns(NamedTuple):
-    """The arguments of a `reduceat` that adds up columns into the blank and each character."""
+    """Which columns add up into the blank and into each character."""
 
     order: Ints
-    starts: Ints
+    """The first column of each, then the second of those that have one, and so on."""
+    spares: list[tuple[Ints | slice, slice]]
+    """For each round after the first: who has a column in it, and where those stand in `order`."""
     missing: list[int]
-    """Where there is nothing to add up."""
+    """Who has no column at all."""
 
 
 class Vocabulary:
@@ -107,9 +109,16 @@ def columns(words: Vocabulary, language: Language) -> Columns:
                 )
         if label in owners:
             owners[label].append(column)
-    groups = [group or [0] for group in owners.values()]
-    missing = [place for place, group in enumerate(owners.values()) if not group]
-    return Columns(np.concatenate(groups), np.cumsum([0, *map(len, groups[:-1])]), missing)
+    groups = list(owners.values())
+    order = [group[0] if group else 0 for group in groups]
+    spares: list[tuple[Ints | slice, slice]] = []
+    having = list(range(len(groups)))
+    while having := [owner for owner in having if len(groups[owner]) > len(spares) + 1]:
+        places = slice(len(order), len(order) + len(having))
+        order += [groups[owner][len(spares) + 1] for owner in having]
+        adjacent = having[-1] - having[0] < len(having)
+        spares.append((slice(having[0], having[-1] + 1) if adjacent else np.array(having), places))
+    return Columns(np.array(order), spares, [owner for owner, group in enumerate(groups) if not group])
 
 
 def _check_blank(words: Vocabulary, language: Language) -> None:

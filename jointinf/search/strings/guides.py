@@ -30,6 +30,7 @@ class Guide(NamedTuple):
     exact: bool
     """Whether the weights are the language's own."""
     edges: int
+    spans: Ints
     arrays: tuple[Any, ...]
     """The same as `kernels.search` reads it."""
 
@@ -94,11 +95,13 @@ def _guide(moves: NDArray[np.int32], final: Floats, twins: Any, owed: float, exa
         for state in {0, *moves[0].tolist()} - {-1}:
             forks[state] = len(set(moves[state].tolist()) - {-1}) > 2
     ends = np.append(final, 0.0)
-    # The fewest characters before each state, and after it. A twin may be entered at any time.
+    widths = np.ones(len(whole), dtype=np.int64)
+    np.maximum.at(widths, np.concatenate([states, targets]), np.tile(columns + 2, 2))
+    # A twin may be entered at any time.
     entered = np.isin(np.arange(len(whole)), [0, len(moves), *twins[twins != np.arange(len(twins))]])
-    spans = np.stack([_distances(entered, states, targets), _distances(ends > -math.inf, targets, states)], 1)
-    indices = (array.astype(np.uint32) for array in (starts, columns + 1, targets, runs, twins, spans))
-    return Guide(moves, final, exact, len(states), (*indices, ends, forks, owed))
+    spans = np.stack([_distances(entered, states, targets), _distances(ends > -math.inf, targets, states), widths], 1)
+    indices = (array.astype(np.uint32) for array in (starts, columns + 1, targets, runs, twins))
+    return Guide(moves, final, exact, len(states), spans, (*indices, spans, ends, forks, owed))
 
 
 def _distances(origins: Bools, sources: Ints, targets: Ints) -> Ints:

@@ -2,6 +2,7 @@
 
 Frames are frames by columns, the blank first. With `logs` they and all masses are logarithms. Without, masses are
 plain products, which is several times quicker, and none falls below `FLOOR`: what is above `TRUSTED` is exact.
+`logs` may be None for false: that is a type of its own, so the loop is compiled without the choice.
 
 These functions share one file because Numba's cache notices changes to no other.
 """
@@ -34,6 +35,9 @@ PARENT, COLUMN, DEPTH, STATE, CHECKS = range(5)
 # A state's entry in the table at one frame: the bound on what is still to come; the column that the bound would
 # read next; and the bound for a prefix that has just read this very column, so needs a blank first.
 BEST, NEXT, SECOND = range(3)
+
+# A state's spans: the fewest characters before it and after it, and how many columns cover its edges in and out.
+BEFORE, AFTER, WIDTH = range(3)
 
 
 @subroutine
@@ -117,7 +121,6 @@ def _tabulate(frames: Any, logs: bool, guide: Any, tables: Any, root: int, allow
         table[state, len(frames), NEXT] = -1
     if work > allowance:
         return -work
-    # None is a type of its own, so the hottest loop is compiled once for each arithmetic.
     if logs:
         _fill(frames, True, guide, tables, n)
     else:
@@ -141,14 +144,16 @@ def _fill(frames: Any, logs: Any, guide: Any, tables: Any, n: int) -> None:
             state = queue[i]
             best = _larger(_times(table[state, n_frames, BEST], silence, logs), floor)
             second, chosen = floor, len(columns)
-            if spans[state, 0] <= t <= n_frames - spans[state, 1]:
+            if spans[state, BEFORE] <= t <= n_frames - spans[state, AFTER]:
                 edge, stop = starts[state], starts[state + 1]
                 while edge < stop:
                     to = targets[edge]
                     onward, repeated, other = table[to, t + 1, BEST], table[to, t + 1, NEXT], table[to, t + 1, SECOND]
                     for e in range(np.uint64(edge), np.uint64(runs[edge])):
                         column = columns[e]
-                        starting = _times(frame[column], _plus(now[e], other if column == repeated else onward, logs), logs)
+                        starting = _times(
+                            frame[column], _plus(now[e], other if column == repeated else onward, logs), logs
+                        )
                         waiting = _times(blank, either[e], logs)
                         both = _plus(starting, waiting, logs)
                         now[e], later[e], either[e] = starting, waiting, both
@@ -298,75 +303,80 @@ def search(frames: Any, offsets: Any, logs: bool, guide: Any, rules: Any, memory
 
 
 @subroutine
-def _others(values: Any, sums: Any, logs: bool) -> None:
-    """For each entry the sum of all the others. Subtracting it from their total would cancel."""
+def _others(values: Any, sums: Any, count: int, logs: Any) -> None:
+    """For each of the first entries the sum of all the others. Subtracting it from their total would cancel."""
     running = _mass(-math.inf, logs)
-    for i in range(len(values)):
+    for i in range(count):
         sums[i], running = running, _plus(running, values[i], logs)
     running = _mass(-math.inf, logs)
-    for i in range(len(values) - 1, -1, -1):
+    for i in range(count - 1, -1, -1):
         sums[i], running = _plus(sums[i], running, logs), _plus(running, values[i], logs)
 
 
 @Kernel
-def backward(frames: Any, logs: bool, moves: Any, totals: Any, most: Any, start: int, stop: int) -> None:
+def backward(frames: Any, logs: Any, moves: Any, spans: Any, totals: Any, rest: Any, start: int, stop: int) -> None:
     """The backward pass of CTC over an automaton, from frame `stop` down to `start`.
 
     `totals[t % 2]` holds the mass of all matches on the frames from t on, by state and by the column of the frame
-    before. `most[t]` keeps each state's greatest.
+    before. `rest[t]` keeps each state's mass after a blank, and its greatest after any column.
     """
     zero, floor = _mass(-math.inf, logs), -math.inf if logs else FLOOR
     opening, others = np.empty(frames.shape[1]), np.empty(frames.shape[1])
     for t in range(stop - 1, start - 1, -1):
-        now, then = t % 2, 1 - t % 2
+        frame, now, then = frames[t], totals[t % 2], totals[1 - t % 2]
         for state in range(len(moves)):
-            opening[0] = _times(frames[t, 0], totals[then, state, 0], logs)
-            for column in range(1, len(opening)):
-                to = moves[state, column - 1]
-                opening[column] = _times(frames[t, column], totals[then, to, column], logs) if to >= 0 else zero
-            _others(opening, others, logs)
-            greatest = zero
-            for column in range(len(opening)):
-                staying = _times(frames[t, column], totals[then, state, column], logs)
-                totals[now, state, column] = _larger(_plus(staying, others[column], logs), floor)
-                greatest = max(greatest, totals[now, state, column])
-            most[t, state] = greatest
+            greatest, width = floor, spans[state, WIDTH]
+            if spans[state, BEFORE] <= t <= len(frames) - spans[state, AFTER]:
+                opening[0] = _times(frame[0], then[state, 0], logs)
+                for column in range(1, width):
+                    to = moves[state, column - 1]
+                    opening[column] = _times(frame[column], then[to, column], logs) if to >= 0 else zero
+                _others(opening, others, width, logs)
+                for column in range(width):
+                    staying = _times(frame[column], then[state, column], logs)
+                    now[state, column] = _larger(_plus(staying, others[column], logs), floor)
+                    greatest = _larger(greatest, now[state, column])
+            rest[t, state, 0], rest[t, state, 1] = now[state, 0], greatest
 
 
 @Kernel
 def forward(
-    frames: Any, logs: bool, moves: Any, steps: Any, most: Any, small: float, beam: Any, start: int, allowance: int
+    frames: Any, logs: Any, automata: Any, rest: Any, beam: Any, start: int, pace: Any
 ) -> tuple[int, int, float]:
     """The forward pass of CTC over a pattern and its checks together, on the states that matter.
 
     `beam` holds each such state at frame t under `t % 2`, with its mass by the column of the frame before. What
-    `most` shows to be worth less than `small` is dropped, as is what finds no room. Returns the frame reached, the
+    `rest` shows to be worth less than `small` is dropped, as is what finds no room. Returns the frame reached, the
     work, and a bound on the mass dropped.
     """
-    states, masses, sizes, slots = beam
-    zero, width, registers = _mass(-math.inf, logs), frames.shape[1], states.shape[2]
-    others, after, dropped, work = np.empty(width), np.empty(registers, dtype=np.int64), zero, 0
+    (moves, spans, steps), (states, masses, sizes, slots), (small, allowance) = automata, beam, pace
+    zero, registers = _mass(-math.inf, logs), states.shape[2]
+    others, after, dropped, work = np.empty(frames.shape[1]), np.empty(registers, dtype=np.int64), zero, 0
     for t in range(start, len(frames)):
         if work >= allowance:
             return t, work, dropped
-        now, then = t % 2, 1 - t % 2
+        frame, now, then = frames[t], t % 2, 1 - t % 2
         sizes[then] = 0
         for source in range(sizes[now]):
+            state, held = states[now, source, 0], masses[now, source]
+            width = int(spans[state, WIDTH])
             work += 3 * width
-            _others(masses[now, source], others, logs)
+            _others(held, others, width, logs)
             # The first turn keeps the state, by a blank or a character that runs on. Each other one reads a column.
             for column in range(width):
-                to, mass = states[now, source, 0], _plus(others[0], masses[now, source, 0], logs)
-                if column:
-                    to, mass = moves[to, column - 1], _times(others[column], frames[t, column], logs)
+                to = moves[state, column - 1] if column else state
                 if to < 0:
                     continue
-                worth = _times(mass, most[t + 1 if column else t, to], logs)
+                mass = _times(others[column] if column else _plus(others[0], held[0], logs), frame[column], logs)
+                onward = rest[t + 1, to, 0]
+                if column and t + 1 < len(frames):
+                    onward = _plus(onward, _times(frames[t + 1, column], rest[t + 2, to, 1], logs), logs)
+                worth = _times(mass, onward, logs)
+                for same in range(1, 1 if column else width):
+                    worth = _plus(worth, _times(_times(held[same], frame[same], logs), rest[t + 1, to, 1], logs), logs)
                 if worth <= small or sizes[then] == states.shape[1]:
                     dropped = _plus(dropped, worth, logs)
-                    if column:
-                        continue
-                    break
+                    continue
                 after[0], slot, alive = to, int(to), True
                 for k in range(1, registers):
                     after[k] = steps[states[now, source, k], column] if column else states[now, source, k]
@@ -386,11 +396,10 @@ def forward(
                     slots[slot, 0], slots[slot, 1], sizes[then] = t, target, target + 1
                     for k in range(registers):
                         states[then, target, k] = after[k]
-                    masses[then, target, :] = zero
-                if column:
-                    masses[then, target, column] = _plus(masses[then, target, column], mass, logs)
-                    continue
-                for same in range(width):
-                    staying = _times(masses[now, source, same] if same else mass, frames[t, same], logs)
+                    for same in range(spans[to, WIDTH]):
+                        masses[then, target, same] = zero
+                masses[then, target, column] = _plus(masses[then, target, column], mass, logs)
+                for same in range(1, 1 if column else width):
+                    staying = _times(held[same], frame[same], logs)
                     masses[then, target, same] = _plus(masses[then, target, same], staying, logs)
     return len(frames), work, dropped

@@ -32,8 +32,8 @@ def total(
         exact = next((guide for guide in [plain, *guides.finer(language)] if guide.exact), None)
     cost = math.inf if exact is None else exact.moves.size * len(frames)
     guide = exact if exact and (cost <= CHEAP or (not tolerance and cost <= work)) else plain
-    whole, most = _backward(guide, frames, logs, deadline)
-    if most is None:
+    whole, rest = _backward(guide, frames, logs, deadline)
+    if rest is None:
         return least, whole
     whole = max(whole, least)
     if guide.exact:
@@ -50,7 +50,7 @@ def total(
         low, high = shares(least, lower, upper)
         if high - low <= tolerance or small < lower - 50:
             break
-        kept, dropped, used = _forward(language, frames, logs, most, small, beam, deadline, work)
+        kept, dropped, used = _forward(language, frames, logs, rest, small, beam, deadline, work)
         lower = max(lower, with_misprints(kept))
         upper = max(lower, min(upper, with_misprints(float(np.logaddexp(kept, dropped)))))
         small, beam, work = small - math.log(30), min(4 * beam, BEAMS[1]), work - used
@@ -59,23 +59,23 @@ def total(
 
 def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> tuple[float, Floats | None]:
     """The log of a guide's total, and a bound on the rest of it from each frame and state. Only a bound if late."""
-    totals, most = np.empty((2, len(guide.moves), frames.shape[1])), np.empty((len(frames) + 1, len(guide.moves)))
-    most[-1] = guide.final if logs else np.exp(guide.final)
-    totals[len(frames) % 2] = most[-1, :, None]
+    # A state that is too far from an end keeps these masses: it is no end itself.
+    rest, totals = np.empty((len(frames) + 1, len(guide.moves), 2)), np.empty((2, len(guide.moves), frames.shape[1]))
+    rest[-1] = totals[:] = (guide.final if logs else np.exp(guide.final))[:, None]
     run = form(kernels.backward, 3 * guide.moves.size * len(frames), deadline)
     step = max(1, TURN // totals.size)
     for stop in range(len(frames), 0, -step):
         if stop < len(frames) and not deadline.remaining():
             return float(np.sum(np.logaddexp.reduce(frames, 1) if logs else np.log(frames.sum(1)))), None
-        run(frames, logs, guide.moves, totals, most, max(0, stop - step), stop)
-    return log_of(totals.item(0), logs), most
+        run(frames, logs or None, guide.moves, guide.spans, totals, rest, max(0, stop - step), stop)
+    return log_of(totals.item(0), logs), rest
 
 
 def _forward(
     language: Language,
     frames: Floats,
     logs: bool,
-    most: Floats,
+    rest: Floats,
     small: float,
     room: int,
     deadline: Deadline,
@@ -86,7 +86,7 @@ def _forward(
     states, masses = np.empty((2, room, 1 + len(firsts)), np.int64), np.empty((2, room, frames.shape[1]))
     states[0, 0], masses[0, 0] = [0, *firsts], -math.inf if logs else 0.0
     masses[0, 0, 0] = 0.0 if logs else 1.0
-    sizes, moves = np.array([1, 0]), guides.plain(language).moves
+    sizes, guide = np.array([1, 0]), guides.plain(language)
     beam = states, masses, sizes, np.full((2 * room + 1, 2), -1)
     t, spent, dropped = 0, 0, -math.inf
     while t < len(frames):
@@ -94,8 +94,10 @@ def _forward(
             return -math.inf, math.inf, spent
         run = form(kernels.forward, INTERPRETED_TURN, deadline)
         turn = INTERPRETED_TURN if run is kernels.forward.plain else TURN
-        t, used, lost = run(frames, logs, moves, steps, most, small if logs else math.exp(small), beam, t, turn)
+        pace = small if logs else math.exp(small), turn
+        t, used, lost = run(frames, logs or None, (guide.moves, guide.spans, steps), rest, beam, t, pace)
         spent, dropped = spent + used * (LOG_COST if logs else 1), float(np.logaddexp(dropped, log_of(lost, logs)))
     last, ends = states[t % 2, : sizes[t % 2]], masses[t % 2, : sizes[t % 2]]
-    ends = ends[language.pattern.accepting[last[:, 0]] & passes[last[:, 1:]].all(1)]
-    return log_of(float(np.logaddexp.reduce(ends.ravel()) if logs else ends.sum()), logs), dropped, spent
+    passing = language.pattern.accepting[last[:, 0]] & passes[last[:, 1:]].all(1)
+    ends = ends[passing[:, None] & (np.arange(frames.shape[1]) < guide.spans[last[:, 0], kernels.WIDTH, None])]
+    return log_of(float(np.logaddexp.reduce(ends) if logs else ends.sum()), logs), dropped, spent

@@ -1,6 +1,7 @@
 """Run the A* kernel in short turns: its memory, its pace, and the form in which it runs."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -36,8 +37,11 @@ LOG_COST = 6
 
 def form(kernel: Kernel[Any], work: int, deadline: Deadline) -> Any:
     """The form of a kernel to run for so much work. Compiling does not count against the deadline."""
-    with deadline.paused():
-        return kernel.for_work(work * SECONDS_INTERPRETED)
+    # `Deadline.paused` would take a twentieth of a barcode's time.
+    start = time.monotonic()
+    run = kernel.for_work(work * SECONDS_INTERPRETED)
+    deadline.shift(time.monotonic() - start)
+    return run
 
 
 class Walk:
