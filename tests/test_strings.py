@@ -17,7 +17,7 @@ from jointinf.fields.checksums import Luhn, Weighted
 from jointinf.fields.field import Field
 from jointinf.frames import Frames
 from jointinf.runtime import kernels as runtime
-from jointinf.search.strings import decoder, guides, totals
+from jointinf.search.strings import decoder, guides, totals, walk
 from jointinf.search.strings.entry import best_of_each, items_of, strings
 from jointinf.text import Text
 
@@ -133,6 +133,12 @@ def test_changing_to_a_guide_that_knows_the_checks_keeps_the_order(case, cells, 
     assert_streams_every_string(case, range(10))
 
 
+def test_tabulating_only_the_branches_that_are_reached_keeps_the_order(monkeypatch, compiled):
+    monkeypatch.setattr(guides, "WIDE", 0)
+    monkeypatch.setattr(guides, "plain", guides.plain.__wrapped__)
+    assert_streams_every_string("repeats", range(40))
+
+
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("cheap", [0, totals.CHEAP])
 @pytest.mark.parametrize("tolerance", [0.3, 1e-3])
@@ -150,7 +156,7 @@ def test_bounds_hold_the_posterior_and_close_to_the_tolerance(case, cheap, toler
 
 def test_a_full_beam_widens_the_bounds_and_keeps_them_true(monkeypatch, interpreted):
     monkeypatch.setattr(totals, "CHEAP", 0)
-    monkeypatch.setattr(totals, "BEAMS", (3, 3))
+    monkeypatch.setattr(totals, "BEAM", 3 * len(SMALL))
     text, passes, odds = CASES["misprint"]
     logs = random_logs(11)
     scores = list(every_alignment(logs, text, passes, odds).values())
@@ -170,7 +176,7 @@ def test_likelihoods_of_noisy_lines_are_torchs_and_none_is_below_the_truths(text
         assert stream.extend(3, NEVER)
         assert all(text.allows(c.string) for c in stream.found)
         assert [c.score for c in stream.found] == pytest.approx([ctc(logits, c.string) for c in stream.found])
-        assert stream.found[0].score >= ctc(logits, truth) - 1e-9
+        assert stream.found[0].score + 1e-9 >= stream.likelihood(truth) == pytest.approx(ctc(logits, truth))
 
 
 def test_a_built_in_check_gives_the_strings_and_the_posterior_of_the_same_check_as_a_function(compiled):
@@ -213,7 +219,9 @@ def test_a_line_that_is_too_short_is_infeasible(frames):
 
 
 def test_no_frames_spell_the_empty_string():
-    assert strings(Text(r"\d*", name="t"), Frames([], labels=DIGITS)).best(NEVER).candidate == ("", 0, 0)
+    stream = strings(Text(r"\d*", name="t"), Frames([], labels=DIGITS))
+    assert stream.best(NEVER).candidate == ("", 0, 0) and stream.posterior(stream.found[0], 0, NEVER) == (1, 1)
+    assert (stream.likelihood(""), stream.likelihood("1")) == (0, -math.inf)
 
 
 @pytest.mark.parametrize("text", [fields.iban(), fields.mrz(), fields.vin(), fields.card_number()], ids=str)
@@ -223,6 +231,17 @@ def test_noise_gets_a_string_that_obeys_the_rules_and_a_gap(text, seconds, work,
     status, best, gap = strings(text, Frames(logits=logits, labels=CHARACTERS)).best(Deadline(seconds), work)
     assert status == "feasible" and 0 < gap < math.inf and text.allows(best.string)
     assert best.score == pytest.approx(ctc(logits, best.string))
+
+
+def test_uniform_frames_get_a_string_of_an_open_pattern(compiled):
+    frames = Frames(np.full((145, len(CHARACTERS)), 1 / len(CHARACTERS)), labels=CHARACTERS)
+    assert strings(Text(".+", name="t"), frames).best(NEVER, work=100_000).status == "feasible"
+
+
+def test_a_search_that_fills_its_memory_stops_with_a_gap(monkeypatch, compiled):
+    monkeypatch.setattr(walk, "MAX_TREE", 100_000)
+    frames = Frames(logits=np.random.default_rng(0).normal(size=(100, len(CHARACTERS))), labels=CHARACTERS)
+    assert strings(fields.vin(), frames).best(NEVER, math.inf).status == "feasible"
 
 
 def test_the_gap_covers_the_optimum_and_the_search_goes_on_where_it_stopped(compiled):
@@ -265,6 +284,7 @@ def test_listed_strings_are_normalised_added_up_and_filtered():
     stream = strings(fields.amount(), {"7.00": 0.35, "1,00": 0.2, "$ 1.00": 0.2, "1.0": 0.25, "2.00": 0})
     assert [(c.string, math.exp(c.score)) for c in stream.found] == [("1.00", 0.4), ("7.00", pytest.approx(0.35))]
     assert stream.posterior(stream.best(NEVER).candidate, 0, NEVER) == pytest.approx((0.4 / 0.75,) * 2)
+    assert (stream.greedy(), stream.likelihood("1.00"), stream.likelihood("2.00")) == ("1.00", math.log(0.4), -math.inf)
     assert strings(fields.amount(), {"none": 1}).best(NEVER).status == "infeasible"
 
 

@@ -15,7 +15,7 @@ _DIRECTIVE = re.compile(r"%(-?)(.?)|(.)", re.DOTALL)
 
 
 def date(format: str, *, years: Iterable[int] | None = None, name: str = "date") -> Text:
-    """A date that exists, so no 31 April, and 29 February only in a leap year. Its value has no spaces.
+    """A date that exists, so no 31 April, and 29 February only in a leap year. `strptime` reads its value.
 
     Args:
         format: As for `strftime`: %d, %m, %y, %Y, English months as %b and %B, and a time as %H, %I, %M, %S and %p.
@@ -55,7 +55,7 @@ def _pattern(format: str, years: tuple[int, ...]) -> str:
 def _token(token: tuple[str, str, str], days: Iterable[int], months: Iterable[int], years: Iterable[int]) -> str:
     bare, code, literal = token
     if literal or code == "%":
-        return re.escape((literal or code).upper().strip(" "))
+        return re.escape((literal or code).upper())
     numbers = {"d": days, "m": months, "y": {year % 100 for year in years}, "Y": years, **_CLOCK}
     if code in numbers:
         return _one_of([f"{number:0{width}}" for number in numbers[code] for width in ((1, 2) if bare else (2,))])

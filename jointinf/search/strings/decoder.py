@@ -15,7 +15,7 @@ from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.runtime.arrays import Floats
 from jointinf.search.strings import guides, totals
-from jointinf.search.strings.kernels import EMPTY, STOP, TRUSTED
+from jointinf.search.strings.kernels import EMPTY, FRESH, STOP, TRUSTED
 from jointinf.search.strings.stream import WORK, Candidate, Stream, shares
 from jointinf.search.strings.walk import LOG_COST, Walk
 
@@ -31,8 +31,8 @@ LONG = 250
 CHECK_COST = 1_000
 """The work that one call of a user's check counts as."""
 
-HASTES = 0.05, 0.3, 2.0, 1e4
-"""The nats a frame by which each further guess prefers a prefix that has got further."""
+HASTES = 0.03, 0.2, 1.5, 1e4
+"""The nats a step by which each further guess prefers a prefix that has got further."""
 
 
 class Decoder(Stream):
@@ -53,6 +53,9 @@ class Decoder(Stream):
     def greedy(self) -> str:
         return lines.greedy(self._frames, self._language)
 
+    def likelihood(self, string: str) -> float:
+        return totals.likelihood(self._language, self._added(logs=True), string)
+
     def extend(self, count: int, deadline: Deadline, work: float = WORK) -> bool:
         spent, work = 0, work * max(1, len(self._probs) / LONG)
         while (had := len(self.found)) < count and self.bound > -math.inf:
@@ -64,7 +67,7 @@ class Decoder(Stream):
 
     def guess(self, deadline: Deadline, work: float = WORK) -> Candidate | None:
         # The deadline may have passed before the search had a bound.
-        while self.bound == math.inf:
+        while self.bound > -math.inf and self._walk.count[STOP] in (FRESH, EMPTY):
             self._turn(1, 1, deadline)
         walk, frames = copy.copy(self._walk), len(self._probs)
         descent = min(self._language.most or frames, frames) * frames * len(self._language.codes) * LOG_COST

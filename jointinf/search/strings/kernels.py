@@ -172,7 +172,7 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
 
     A node is a prefix, with its mass by the frame on which its last character ends. An entry of the heap is a node
     with one more edge, or with the end of the string. `pace` holds the work allowed for nodes and for tables, and
-    the haste: nats added to a key for each frame that its prefix has covered, which gives up the order to end sooner.
+    the haste: nats added to a key for each frame and character of its prefix, which gives up the order to end sooner.
     """
     starts, columns, targets, _, twins, _, final, forks, owed = guide
     steps, passes, firsts, codes, penalty = rules
@@ -241,7 +241,7 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
                 mass = _larger(_times(_plus(mass, before if repeats else either, logs), frames[t, column], logs), floor)
                 mass = mass if entry >= 0 else zero
                 before = _larger(_times(either, frames[t, 0], logs), floor)
-        bonus = haste * reached + TIE * depth
+        bonus = haste * (reached + depth) + TIE * depth
         own = log_of(bound, logs) + (owed if failed else 0.0)
         if own <= least:
             continue

@@ -48,5 +48,8 @@ class Listed(Stream):
         whole = float(np.logaddexp.reduce([candidate.score for candidate in self.found]))
         return whole, whole
 
+    def likelihood(self, string: str) -> float:
+        return math.log(prob) if (prob := self._probs.get(string)) else -math.inf
+
     def greedy(self) -> str:
         return max(self._probs, key=self._probs.__getitem__, default="")

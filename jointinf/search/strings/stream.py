@@ -65,6 +65,10 @@ class Stream(ABC):
         """
 
     @abstractmethod
+    def likelihood(self, string: str) -> float:
+        """The log-likelihood of a normalised string that matches the pattern."""
+
+    @abstractmethod
     def greedy(self) -> str:
         """What the recogniser reads without the rules."""
 

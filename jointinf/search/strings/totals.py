@@ -19,8 +19,11 @@ CHEAP = 1_000_000
 TURN = 2_000_000
 """The work between two looks at the clock."""
 
-BEAMS = 1_024, 65_536
-"""The least and most states that the forward pass keeps at one frame."""
+BEAM = 500_000
+"""Most states times columns that the forward pass keeps at one frame."""
+
+COARSEST, FINER = 1e-2, 0.05
+"""The first pass drops what is worth this share of the tolerance, and each further one so much less."""
 
 
 def total(
@@ -45,16 +48,21 @@ def total(
         return min(max(float(weighed), least), whole)
 
     lower, upper = with_misprints(-math.inf), whole
-    small, beam = lower + math.log(max(tolerance, 1e-9) / 1000), BEAMS[0]
+    share = max(tolerance, 1e-12) * COARSEST
     while work > 0 and deadline.remaining():
         low, high = shares(least, lower, upper)
-        if high - low <= tolerance or small < lower - 50:
+        if high - low <= tolerance or share < 1e-20:
             break
-        kept, dropped, used = _forward(language, frames, logs, rest, small, beam, deadline, work)
+        kept, dropped, used = _forward(language, frames, logs, rest, lower + math.log(share), deadline, work)
         lower = max(lower, with_misprints(kept))
         upper = max(lower, min(upper, with_misprints(float(np.logaddexp(kept, dropped)))))
-        small, beam, work = small - math.log(30), min(4 * beam, BEAMS[1]), work - used
+        share, work = share * FINER, work - used
     return lower, upper
+
+
+def likelihood(language: Language, logs: Floats, string: str) -> float:
+    """The log of one string's mass."""
+    return _backward(guides.single(language, string), logs, True, Deadline())[0]
 
 
 def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> tuple[float, Floats | None]:
@@ -77,12 +85,12 @@ def _forward(
     logs: bool,
     rest: Floats,
     small: float,
-    room: int,
     deadline: Deadline,
     work: float,
 ) -> tuple[float, float, int]:
     """The logs of a mass of strings that pass the checks and of a bound on the rest, and the work."""
     steps, passes, firsts, *_ = language.rules
+    room = BEAM // frames.shape[1]
     states, masses = np.empty((2, room, 1 + len(firsts)), np.int64), np.empty((2, room, frames.shape[1]))
     states[0, 0], masses[0, 0] = [0, *firsts], -math.inf if logs else 0.0
     masses[0, 0, 0] = 0.0 if logs else 1.0
