@@ -45,10 +45,9 @@ class Frames:
             raise ValueError("Frames takes exactly one of probs and logits.")
         self.vocabulary: Vocabulary = vocabulary(labels, blank)
         self.is_logits: bool = probs is None
-        given = logits if probs is None else probs
-        if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+        data, width = as_array(logits if probs is None else probs), len(self.vocabulary.labels)
+        if isinstance(data, np.ma.MaskedArray):
             raise ValueError("Frames does not read masks. Say how many frames of each item count with lengths=.")
-        data, width = as_array(given), len(self.vocabulary.labels)
         if data.shape == (0,):
             data = data.reshape(0, width)
         if data.ndim not in (2, 3) or data.shape[-1] != width or data.dtype.kind not in "fiub":

@@ -239,8 +239,8 @@ def test_uniform_frames_get_a_string_of_an_open_pattern(compiled):
 
 
 def test_a_search_that_fills_its_memory_stops_with_a_gap(monkeypatch, compiled):
-    monkeypatch.setattr(walk, "MAX_TREE", 100_000)
-    frames = Frames(logits=np.random.default_rng(0).normal(size=(100, len(CHARACTERS))), labels=CHARACTERS)
+    monkeypatch.setattr(walk, "MAX_TREE", 50_000)
+    frames = Frames(logits=np.random.default_rng(0).normal(size=(100, len(CHARACTERS))) / 4, labels=CHARACTERS)
     assert strings(fields.vin(), frames).best(NEVER, math.inf).status == "feasible"
 
 

@@ -32,7 +32,7 @@ class Guide(NamedTuple):
     edges: int
     spans: Ints
     arrays: tuple[Any, ...]
-    """The same as `kernels.search` reads it."""
+    """The same as `kernels.search` reads it: edges listed by state, and what `_guide` adds."""
 
 
 @lru_cache(maxsize=64)
@@ -108,7 +108,7 @@ def _guide(moves: NDArray[np.int32], final: Floats, twins: Any, owed: float, exa
     entered = np.isin(np.arange(len(whole)), [0, len(moves), *twins[twins != np.arange(len(twins))]])
     spans = np.stack([_distances(entered, states, targets), _distances(ends > -math.inf, targets, states), widths], 1)
     indices = (array.astype(np.uint32) for array in (starts, columns + 1, targets, runs, twins))
-    return Guide(moves, final, exact, len(states), spans, (*indices, spans, ends, forks, owed))
+    return Guide(np.ascontiguousarray(moves), final, exact, len(states), spans, (*indices, spans, ends, forks, owed))
 
 
 def _distances(origins: Bools, sources: Ints, targets: Ints) -> Ints:

@@ -30,7 +30,7 @@ NODES, HEAP, FOUND, WORK, TABULATED, NEED, STOP = range(7)
 FRESH, ENOUGH, PAUSED, FULL, EMPTY = range(5)
 
 # A node's record. The states of its checks follow.
-PARENT, COLUMN, DEPTH, STATE, CHECKS = range(5)
+PARENT, COLUMN, DEPTH, CHECKS = range(4)
 
 # A state's entry in the table at one frame: the bound on what is still to come; the column that the bound would
 # read next; and the bound for a prefix that has just read this very column, so needs a blank first.
@@ -102,7 +102,7 @@ def _tabulate(frames: Any, logs: bool, guide: Any, tables: Any, root: int, allow
     An entry bounds the mass of any one string on the frames that are left. It sums over alignments but takes the
     maximum over characters, so it is far tighter than the mass of all strings.
     """
-    starts, columns, targets, _, _, _, final, _, _ = guide
+    starts, _, targets, _, _, _, final, _, _ = guide
     table, ready, queue, pending = tables
     queue[0], ready[root], n, done, work = root, True, 1, 0, 0
     while done < n:
@@ -149,15 +149,15 @@ def _fill(frames: Any, logs: Any, guide: Any, tables: Any, n: int) -> None:
                 while edge < stop:
                     to = targets[edge]
                     onward, repeated, other = table[to, t + 1, BEST], table[to, t + 1, NEXT], table[to, t + 1, SECOND]
+                    # Unsigned indices skip the test for a negative one, and the choices below need no branch.
                     for e in range(np.uint64(edge), np.uint64(runs[edge])):
                         column = columns[e]
-                        starting = _times(
-                            frame[column], _plus(now[e], other if column == repeated else onward, logs), logs
-                        )
+                        after = _plus(now[e], other if column == repeated else onward, logs)
+                        starting = _times(frame[column], after, logs)
                         waiting = _times(blank, either[e], logs)
                         both = _plus(starting, waiting, logs)
                         now[e], later[e], either[e] = starting, waiting, both
-                        chosen = np.int64(e) if both > best else chosen
+                        chosen = int(np.int64(e)) if both > best else chosen
                         second = _larger(second, both if both < best else best)
                         best = _larger(both, best)
                     edge = runs[edge]
@@ -213,7 +213,7 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
             failed, passing = failed or at == 0, passing and passes[at]
         if failed:
             state = int(twins[state])
-        nodes[node, PARENT], nodes[node, COLUMN], nodes[node, DEPTH], nodes[node, STATE] = parent, column, depth, state
+        nodes[node, PARENT], nodes[node, COLUMN], nodes[node, DEPTH] = parent, column, depth
         row = anything if forks[state] and not ready[state] else state
         if not ready[row]:
             work = _tabulate(frames, logs, guide, tables, row, tabling - count[TABULATED])
@@ -245,6 +245,7 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
         own = log_of(bound, logs) + (owed if failed else 0.0)
         if own <= least:
             continue
+        # The key came from the parent's window, or from the state that allows anything. A prefix may be worth far less.
         if own + bonus < key - 0.1 and count[HEAP] and own + bonus < keys[0]:
             _push(keys, entries, count[HEAP], own + bonus, entry)
             count[HEAP] += 1
@@ -253,6 +254,7 @@ def _advance(frames: Any, logs: bool, guide: Any, rules: Any, memory: Any, count
 
         whole, paid = log_of(_plus(mass, blanks, logs), logs), 0.0 if passing else penalty
         if final[state] > -math.inf and whole - paid > least:
+            # The two places after a node's frames keep its string's log-likelihood and penalty.
             masses[node, n_frames + 1], masses[node, n_frames + 2] = whole, paid
             _push(keys, entries, count[HEAP], whole - paid + bonus + TIE, node * (end + 1) + end)
             count[HEAP] += 1

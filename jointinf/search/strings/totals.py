@@ -80,13 +80,7 @@ def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> t
 
 
 def _forward(
-    language: Language,
-    frames: Floats,
-    logs: bool,
-    rest: Floats,
-    small: float,
-    deadline: Deadline,
-    work: float,
+    language: Language, frames: Floats, logs: bool, rest: Floats, small: float, deadline: Deadline, work: float
 ) -> tuple[float, float, int]:
     """The logs of a mass of strings that pass the checks and of a bound on the rest, and the work."""
     steps, passes, firsts, *_ = language.rules
