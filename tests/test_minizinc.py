@@ -66,3 +66,11 @@ def test_an_exported_objective_fits_chuffed_and_needs_no_wide_domain(tmp_path):
     command = ["minizinc", "--solver", "gecode", "--output-mode", "json", path]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert json.loads(output.split("----------")[-2])["answer"] == [2, 0]
+
+
+def test_chuffeds_plain_report_of_no_solution_is_understood(tmp_path):
+    """What Chuffed 0.14 prints under MiniZinc 2.10, in spite of --json-stream."""
+    program, flag = tmp_path / "minizinc", cp.boolvar(name="flag")
+    program.write_text("#!/bin/sh\necho =====UNSATISFIABLE=====\necho % Top level failure!\n")
+    program.chmod(0o700)
+    assert ji.solve(cp.Model(flag, ~flag), {flag: 0.9}, backend=MiniZinc("chuffed", str(program))).reason == "rules"

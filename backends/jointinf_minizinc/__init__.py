@@ -89,7 +89,8 @@ class MiniZincSolver(Optimiser):
         messages: dict[str, Any] = {m["type"]: m for m in (json.loads(x) for x in lines if x.startswith("{"))}
         status = messages.get("status", {}).get("status")
         clean = code == 0 and "error" not in messages and status != "ERROR"
-        if clean and status == "UNSATISFIABLE":
+        # When the rules fail before any search, Chuffed says so past MiniZinc's JSON.
+        if clean and (status == "UNSATISFIABLE" or "=====UNSATISFIABLE=====" in lines):
             return None
         proved = clean and (status == "OPTIMAL_SOLUTION" or not query.weights.any())
         timed_out = not deadline.remaining()
