@@ -15,11 +15,13 @@ except ImportError as error:
 
 from jointinf.backend import Backend
 from jointinf.errors import BackendError, NoSolutionError, TooLargeError
+from jointinf.factors import Factor, Soft
 from jointinf.inputs.request import Options
 from jointinf.labels import Labels
 from jointinf.one_call import solve
 from jointinf.problem import Problem, compile
 from jointinf.ragged import posterior_ragged, solve_ragged
+from jointinf.results.confidence import Confidence, Confidences
 from jointinf.results.explanation import Explanation
 from jointinf.results.posterior import Posterior, Posteriors
 from jointinf.results.result import Correction, Result, Stats
@@ -35,8 +37,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Backend",
     "BackendError",
+    "Confidence",
+    "Confidences",
     "Correction",
     "Explanation",
+    "Factor",
     "Labels",
     "NoSolutionError",
     "OnnxClassifier",
@@ -48,6 +53,7 @@ __all__ = [
     "Result",
     "Results",
     "Scores",
+    "Soft",
     "Stats",
     "Status",
     "TooLargeError",

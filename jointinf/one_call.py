@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Unpack
 
 from jointinf.backend import Backend
+from jointinf.factors import Factor, listed_factors
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.request import Options, Parsed
 from jointinf.labels import labels_of
@@ -34,14 +35,16 @@ _lock = threading.Lock()
 class _Known:
     """What `solve` remembers of a model's content."""
 
-    def __init__(self, model: Any) -> None:
-        variables = model_variables(model)
+    def __init__(self, model: Any, factors: tuple[Factor, ...]) -> None:
+        variables = model_variables(model, factors)
         self.names = {variable.name for variable in variables}
         self.array = named_array(variables)
         self.problems: OrderedDict[Hashable, Problem] = OrderedDict()
 
 
-def solve(model: Any, probs: Any, *, backend: str | Backend = "auto", **options: Unpack[Options]) -> Result:
+def solve(
+    model: Any, probs: Any, *, factors: Any = None, backend: str | Backend = "auto", **options: Unpack[Options]
+) -> Result:
     """The most likely assignment that obeys a model's rules.
 
     The compiled model is cached by its content, so a loop over items is fast and an edit is never missed.
@@ -50,8 +53,9 @@ def solve(model: Any, probs: Any, *, backend: str | Backend = "auto", **options:
         model: A `cpmpy.Model` with no objective. It is not changed.
         probs: `{variable: row}`, a pair `(variables, scores)` or a list of pairs; or scores alone if the
             model's variables are exactly one named array.
+        factors: A list of `Factor` and `Soft` objects, whose weights add to each reading's score.
         backend: A name from `available_backends()`, or an adapter instance.
-        **options: `unique`, `given`, `top_k`, `time_limit` and `max_rounds`; see `Options`.
+        **options: `unique`, `given`, `weights`, `top_k`, `time_limit` and `max_rounds`; see `Options`.
 
     Example:
         >>> import cpmpy as cp
@@ -60,8 +64,8 @@ def solve(model: Any, probs: Any, *, backend: str | Backend = "auto", **options:
         [1, 0]
     """
     check_model(model)
-    adapter = resolve(backend)
-    known = _remember(_models, _content(model, adapter), lambda: _Known(model))
+    adapter, listed = resolve(backend), listed_factors(factors)
+    known = _remember(_models, _content(model, listed, adapter), lambda: _Known(model, listed))
     found = pairs(probs, "probs")
     if found is None:
         found = [Pair(*flatten(_whole(known, "probs")), probs)]
@@ -78,17 +82,20 @@ def solve(model: Any, probs: Any, *, backend: str | Backend = "auto", **options:
     def build() -> Problem:
         start = time.perf_counter()
         once = list({v.name: v for v in loose}.values())
-        rules, catalogue = snapshot(model, once, lambda v: v.ub - v.lb < ALWAYS_SCORABLE or (v.lb, v.ub) in wide)
-        return Problem(rules, catalogue, (rules.n_scorable,), adapter, time.perf_counter() - start)
+        flat = snapshot(model, once, listed, lambda v: v.ub - v.lb < ALWAYS_SCORABLE or (v.lb, v.ub) in wide)
+        return Problem(flat, (flat.rules.n_scorable,), adapter, time.perf_counter() - start)
 
     key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool(), labels_of(v)) for v in loose])
     problem: Problem = _remember(known.problems, key, build)
-    return problem._solve(Parsed(found), options, problem._context._replace(scored=scored))
+    return problem.solve(Parsed(found, listed, scored), **options)
 
 
-def _content(model: Any, adapter: Backend | None) -> Hashable:
+def _content(model: Any, factors: tuple[Factor, ...], adapter: Backend | None) -> Hashable:
+    """A digest of all that compiling reads. Weights are read for each call, so they are no part of it."""
+    content = model.constraints, [factor.scope.arguments for factor in factors], adapter
     try:
-        return hashlib.sha256(pickle.dumps((model.constraints, adapter), pickle.HIGHEST_PROTOCOL)).digest()
+        # A class pickles as its name, and one of that name may have been defined again since.
+        return hashlib.sha256(pickle.dumps(content, pickle.HIGHEST_PROTOCOL)).digest(), id(type(adapter))
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
         return None
 

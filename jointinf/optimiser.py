@@ -17,6 +17,9 @@ from jointinf.runtime.arrays import Bools, Floats, Ints
 Nogood: TypeAlias = dict[int, int]
 """Values of variables that must not all hold together."""
 
+Outcome: TypeAlias = tuple[Ints, bool] | tuple[Ints, bool, float]
+"""The user's variables' values; whether they are proved optimal; and optionally, a proved lower bound on the sum."""
+
 FIRST_CAP = 1000.0
 """The first pass counts no cost above this; the smallest positive float costs 745."""
 
@@ -48,13 +51,13 @@ class Optimiser(ABC):
         self._highest = np.array(rules.upper[: rules.n_user], dtype=np.int64)
 
     @abstractmethod
-    def minimise(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
-        """The user's variables' values and whether they are proved optimal; None if there is no solution.
+    def minimise(self, query: Query, deadline: Deadline) -> Outcome | None:
+        """The best solution found, or None if there is none.
 
         Raise `TimeUp` if the deadline comes with neither.
         """
 
-    def _checked(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
+    def _checked(self, query: Query, deadline: Deadline) -> tuple[Ints, bool, float] | None:
         if (answer := self.minimise(query, deadline)) is None:
             return None
         if fault := self._fault(values := np.asarray(answer[0]), query):
@@ -62,7 +65,7 @@ class Optimiser(ABC):
                 f"The backend {self.name!r} gave a wrong answer. {fault} "
                 "The fault is in that solver or its adapter, so use another backend."
             )
-        return values.astype(np.int64, copy=False), answer[1]
+        return values.astype(np.int64, copy=False), answer[1], answer[2] if len(answer) == 3 else 0.0
 
     def _fault(self, values: Ints, query: Query) -> str | None:
         """What is wrong with an answer, if anything."""
@@ -73,7 +76,7 @@ class Optimiser(ABC):
         plain = values.tolist()
         for v in np.flatnonzero((values < rules.lowest) | (values > self._highest)).tolist():
             return f"{rules.names[v]} is {plain[v]}, outside {rules.lower[v]}..{rules.upper[v]}."
-        for v in np.flatnonzero(query.forbidden[values[: rules.n_scorable] + rules.shifts]).tolist():
+        for v in np.flatnonzero(query.forbidden[rules.slots(values)]).tolist():
             return f"{rules.names[v]} is {plain[v]}, which was ruled out."
         for v, value in query.given.items():
             if plain[v] != value:
@@ -120,16 +123,16 @@ class Optimiser(ABC):
             except TimeUp:
                 if best is None:
                     raise
-                return Found(best, self.name, False)
+                return Found(best, self.name, False, upper - lower)
             if answer is None:
                 return None
-            values, proved = answer
-            slots = values[: rules.n_scorable] + rules.shifts
+            values, proved, bound = answer
+            slots = rules.slots(values)
             paid = item.costs[slots].tolist()
             if best is None or sum(paid) < upper:
                 best, upper = values, sum(paid)
             if not proved:
-                return Found(best, self.name, False)
+                return Found(best, self.name, False, max(TOLERANCE, upper - max(lower, bound / scale)))
             lower = max(lower, int(weights[slots].sum()) / scale)
             cap, last_scale = upper, 0.0 if max(paid, default=0) > cap else scale
         return Found(best, self.name)

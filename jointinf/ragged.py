@@ -42,26 +42,26 @@ def solve_ragged(
     results: dict[int, Result] = {}
     with progress_bar(sum(len(group.indices) for _, group, _ in batches), progress, "item") as bar:
         for problem, group, own in batches:
-            solved = problem._solve_batch(group.scores, own, n_jobs, False, group.indices)
+            solved = problem.solve_batch(group, n_jobs=n_jobs, progress=False, **own)
             results.update(zip(group.indices, solved, strict=True))
             bar.update(len(solved))
     return [results[index] for index in range(len(results))]
 
 
 def posterior_ragged(
-    build: Callable[[int], Problem], items: Any, mask: Any = None, *, given: Any = None
+    build: Callable[[int], Problem], items: Any, mask: Any = None, *, given: Any = None, weights: Any = None
 ) -> list[Posterior]:
     """The exact distribution over each item's readings. The arguments are those of `solve_ragged`.
 
     Raises:
-        TooLargeError: If a model has no small decision diagram.
+        TooLargeError: If a model has no small circuit.
     """
     posteriors: dict[int, Posterior] = {}
-    for problem, group, own in list(_batches(build, items, mask, {"given": given})):
+    for problem, group, own in list(_batches(build, items, mask, {"given": given, "weights": weights})):
         if group.length:
-            batch = problem._posteriors(group.scores, own.get("given"), True, group.indices)
+            batch = problem.posterior_batch(group, given=own["given"], weights=own["weights"])
         else:
-            batch = Empty(problem._solve_batch(group.scores, own, 1, False, group.indices), group.width)
+            batch = Empty(problem.solve_batch(group, progress=False), group.width)
         posteriors.update({index: batch[at] for at, index in enumerate(group.indices)})
     return [posteriors[index] for index in range(len(posteriors))]
 
@@ -79,10 +79,4 @@ def _batches(
         return problem
 
     for group in grouped(items, mask, lambda length: problem_for(length).variables):
-        problem, own = problem_for(group.length), options if group.length else Options()
-        # The options must make sense for one item: an item axis would run over a group that the caller never sees.
-        try:
-            problem._reader.read(group.first, own, False)
-        except ValueError as error:
-            raise ValueError(f"In item {group.indices[0]}: {error}") from None
-        yield problem, group, own
+        yield problem_for(group.length), group, options if group.length else Options()

@@ -9,8 +9,7 @@ from ortools.sat.python import cp_model
 from jointinf.deadline import Deadline, TimeUp, interruptible
 from jointinf.errors import BackendError
 from jointinf.model.form import Rules
-from jointinf.optimiser import Optimiser, Query
-from jointinf.runtime.arrays import Ints
+from jointinf.optimiser import Optimiser, Outcome, Query
 from jointinf_cpsat.encoding import Encoding, overflowing
 
 __all__ = ["CpSat"]
@@ -67,18 +66,22 @@ class CpSatSolver(Optimiser):
         # CP-SAT adds up all coefficients, not only each variable's largest, to rule out an overflow.
         self.capacity = min(2**53, 2**61 // max(rules.sizes[: rules.n_scorable], default=1))
 
-    def minimise(self, query: Query, deadline: Deadline) -> tuple[Ints, bool] | None:
+    def minimise(self, query: Query, deadline: Deadline) -> Outcome | None:
         with self._encoding.model_for(query) as model:
-            return self._search(model, deadline)
+            return self._search(model, self._encoding.offset(query), deadline)
 
-    def _search(self, model: cp_model.CpModel, deadline: Deadline) -> tuple[Ints, bool] | None:
-        found = None
+    def _search(self, model: cp_model.CpModel, offset: int, deadline: Deadline) -> Outcome | None:
+        found: Outcome | None = None
         for settings in LEAN, THOROUGH:
-            status, solution = self._solve(model, settings, deadline)
+            status, solution, bound = self._solve(model, settings, deadline)
             if status == cp_model.INFEASIBLE:
                 return None
             if status != cp_model.UNKNOWN:
-                found = self._encoding.decode(np.array(solution, dtype=np.int64)), status == cp_model.OPTIMAL
+                found = (
+                    self._encoding.decode(np.array(solution, dtype=np.int64)),
+                    status == cp_model.OPTIMAL,
+                    bound + offset,
+                )
             if status == cp_model.OPTIMAL or not deadline.remaining():
                 break
             model.proto.solution_hint.vars.extend(range(len(solution)))
@@ -87,7 +90,9 @@ class CpSatSolver(Optimiser):
             raise TimeUp
         return found
 
-    def _solve(self, model: cp_model.CpModel, settings: dict[str, Any], deadline: Deadline) -> tuple[Any, list[int]]:
+    def _solve(
+        self, model: cp_model.CpModel, settings: dict[str, Any], deadline: Deadline
+    ) -> tuple[Any, list[int], float]:
         solver = cp_model.CpSolver()
         # CP-SAT's own handler swallows Ctrl-C, and afterwards lets it kill the process.
         for name, value in (settings | {"num_workers": self._workers, "catch_sigint_signal": False}).items():
@@ -95,7 +100,7 @@ class CpSatSolver(Optimiser):
         try:
             status = interruptible(lambda: solver.solve(model), solver.stop_search, deadline)
         except TimeUp:
-            return cp_model.UNKNOWN, []
+            return cp_model.UNKNOWN, [], 0.0
         if status == cp_model.MODEL_INVALID:
             raise BackendError(f"CP-SAT refused the model: {solver.solution_info():.200} Try backend='rc2'.")
-        return status, list(solver.response_proto.solution)
+        return status, list(solver.response_proto.solution), solver.best_objective_bound

@@ -82,6 +82,10 @@ class Encoding(Encoder):
             model.clear_hints()  # type: ignore[no-untyped-call]
             self._spare.append(model)
 
+    def offset(self, query: Query) -> int:
+        """What the objective leaves out: a negated literal's weight counts as that weight less the variable's."""
+        return int(query.weights[self._slots < 0].sum())
+
     def _write(self, proto: Any, query: Query) -> None:
         true = (-self._slots[query.forbidden]).tolist()
         true += [self._equals(proto, *fact) for fact in query.given.items()]

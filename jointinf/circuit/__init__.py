@@ -1,1 +1,1 @@
-"""A layered decision diagram of all solutions: its variable order, its construction and its evaluation."""
+"""A circuit of all solutions (an AND/OR decision diagram): its variable order, construction and evaluation."""

@@ -1,175 +1,233 @@
-"""Build the diagram of a model: run its constraints' own diagrams side by side, then merge equal states."""
+"""Build the circuit of a model: run its constraints' own diagrams side by side down a pseudo-tree."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from jointinf.circuit.order import orders
-from jointinf.circuit.steps import DEAD, OverBudget, Step, numbered, reduced, steps
-from jointinf.model.form import Automaton, Clause, Constraint, Native, Rules, Source, Table
+import numpy as np
+
+from jointinf.circuit import steps as unfolding
+from jointinf.circuit.budget import Budget, Meter, OverBudget
+from jointinf.circuit.layers import END, NO_VARIABLE, Layer, Step, chain, distinct, reduced
+from jointinf.circuit.order import Tree, trees
+from jointinf.circuit.steps import Unfoldable, steps
+from jointinf.model.form import Automaton, Clause, Native, Rules, Source, Table
+from jointinf.runtime.arrays import spread
 
 ATTEMPTS = 2
+"""The estimate that ranks the orders is rough, so the runner-up gets a try too."""
 
 UNROLLED = 8
-"""Up to this many automata may give up their own order, one at a time, for a diagram to fit."""
+"""Up to this many automata may give up their own order, one at a time, for a circuit to fit."""
+
+SMALL = 20_000
+"""Layers up to this many edges stay in the caches, for the next model of the same kind."""
 
 
-class Budget(NamedTuple):
-    """How many edges a diagram may have in one layer, and in all beyond `per_layer` for each layer."""
+def build(rules: Rules, budget: Budget, as_chain: bool = False) -> list[Layer] | None:
+    """A circuit over the user's variables that holds every solution; None if there is none.
 
-    layer: int
-    total: int
-    per_layer: int
+    A solution has one path for each way to set the helpers. Raises `OverBudget`.
+    """
+    constraints = {at: c for at, c in enumerate(rules.constraints) if not isinstance(c, Native)}
+    if not all(constraint.scope for constraint in constraints.values()):
+        return None
+    layers: list[Layer] = []
+    try:
+        layers = _unreduced(rules, constraints, _allowing_tables(budget, constraints), as_chain)
+        return reduced(layers, rules.n_user)
+    finally:
+        if not layers or any(len(layer.step.data) > 12 * SMALL for layer in layers):
+            for cache in (_advance, _split, *unfolding.CACHES):
+                cache.cache_clear()
 
 
-class Layers(NamedTuple):
-    """A reduced diagram. Its one root and its one end are state 0; without a solution its steps are empty."""
+def along(rules: Rules, constraints: dict[int, Unfoldable], order: list[int], budget: Budget) -> list[Layer] | None:
+    """As `build`, for a chain over some constraints in an order of their variables."""
+    tree = Tree.along(order, [order], len(rules.lower))
+    return reduced(_side_by_side(rules, constraints, tree, budget), rules.n_user)
 
-    variables: list[int]
-    steps: list[Step]
+
+def _allowing_tables(budget: Budget, constraints: dict[int, Unfoldable]) -> Budget:
+    """Any route must read a table's rows, so a circuit may be a few times their size."""
+    tables = [c for c in constraints.values() if isinstance(c, Table) and len(c.rows) > budget.steady // 4]
+    if not tables:
+        return budget
+    rows = max(len(table.rows) for table in tables)
+    return budget._replace(layer=max(budget.layer, 4 * rows), total=budget.total + 4 * rows * len(tables[0].scope))
 
 
-def build(rules: Rules, budget: Budget) -> Layers:
-    """A diagram with one path for each solution of the user's variables. Raises `OverBudget`."""
-    constraints = [c for c in rules.constraints if not isinstance(c, Native)]
-    if not rules.n_user:
-        raise OverBudget
-    if not all(constraint.scope for constraint in constraints):
-        return Layers(list(range(rules.n_user)), [()] * rules.n_user)
-    if (
-        len(constraints) == 1
-        and isinstance(constraints[0], Automaton)
-        and len(constraints[0].scope) == len(rules.lower)
-    ):
-        word = list(constraints[0].scope)
-        return keeping(Layers(word, steps(constraints[0], word, rules, budget.layer)), range(rules.n_user), budget)
-    promising = orders(rules, constraints)
-    if not promising and 0 < sum(isinstance(c, Automaton) for c in constraints) <= UNROLLED:
-        return build(_unrolled(rules), budget)
-    for order in promising[:ATTEMPTS]:
+def _unreduced(rules: Rules, constraints: dict[int, Unfoldable], budget: Budget, as_chain: bool) -> list[Layer]:
+    alone = next(iter(constraints.values())) if len(constraints) == 1 else None
+    if isinstance(alone, Automaton) and len(alone.scope) == len(rules.lower):
         try:
-            layers = Layers(order, _side_by_side(rules, constraints, order, budget))
-            return keeping(layers, range(rules.n_user), budget)
+            return chain(alone.scope, steps(alone, alone.scope, rules, budget))
         except OverBudget:
-            continue
-    raise OverBudget
+            raise OverBudget(list(constraints)) from None
+    try:
+        promising = trees(rules, constraints, as_chain)
+    except OverBudget as refusal:
+        automata = [at for at, c in constraints.items() if isinstance(c, Automaton)]
+        if not 0 < len(automata) <= UNROLLED:
+            raise
+        smallest = min(automata, key=lambda at: len(constraints[at].transitions))  # type: ignore[union-attr]
+        try:
+            return _unreduced(*_unrolled(rules, constraints, smallest, budget), budget, as_chain)
+        except OverBudget:
+            raise refusal from None
+    refusals = []
+    for tree in promising[:ATTEMPTS]:
+        try:
+            return _side_by_side(rules, constraints, tree, budget)
+        except OverBudget as refusal:
+            refusals.append(refusal.culprits)
+    raise OverBudget(refusals[0])
 
 
-def _unrolled(rules: Rules) -> Rules:
-    """The rules with their smallest automaton as a chain of tables, whose variables may come in any order."""
-    automata = [(at, c) for at, c in enumerate(rules.constraints) if isinstance(c, Automaton)]
-    position, automaton = min(automata, key=lambda entry: len(entry[1].transitions))
-    flat = list(zip(rules.constraints, rules.sources, strict=True))
-    origin, upper = flat.pop(position)[1].origin, list(rules.upper)
-    before = -1
-    for variable, step in zip(automaton.scope, steps(automaton, automaton.scope, rules, 2**20), strict=True):
-        rows = [(at, k, to) for at, row in enumerate(step) for k, to in enumerate(row) if to != DEAD]
-        after = -1
+def _unrolled(
+    rules: Rules, constraints: dict[int, Unfoldable], position: int, budget: Budget
+) -> tuple[Rules, dict[int, Unfoldable]]:
+    """The rules with one automaton as a chain of tables, whose variables may come in any order."""
+    automaton, upper, before = constraints[position], list(rules.upper), -1
+    tables: list[Unfoldable] = []
+    sources = []
+    for variable, step in zip(automaton.scope, steps(automaton, automaton.scope, rules, budget), strict=True):
         # Where there is only one state, as all along a fixed layout, no variable is needed for it.
-        if last := max([to for _, _, to in rows], default=0):
-            after = len(upper)
-            upper.append(last)
-        kept = [(column, v) for column, v in enumerate((before, variable, after)) if v >= 0]
-        table = Table(tuple(v for _, v in kept), tuple(tuple(row[column] for column, _ in kept) for row in rows))
-        flat.append((table if rows else Clause(()), Source(origin, after)))
-        before = after
+        last = int(step.edges[2].max(initial=0))
+        scope = np.array([before, variable, len(upper) if last else -1])
+        upper += [last] if last else []
+        rows = tuple(map(tuple, step.edges[scope >= 0].T.tolist()))
+        tables.append(Table(tuple(scope[scope >= 0].tolist()), rows) if rows else Clause(((variable, 0),)))
+        sources.append(Source(rules.sources[position].origin, before := int(scope[2])))
     added = len(upper) - len(rules.upper)
-    constraints, sources = zip(*flat, strict=True)
-    lower, listed = rules.lower + (0,) * added, rules.listed + (True,) * added
-    return replace(rules, lower=lower, upper=tuple(upper), listed=listed, constraints=constraints, sources=sources)
+    unrolled = replace(
+        rules,
+        lower=rules.lower + (0,) * added,
+        upper=tuple(upper),
+        listed=rules.listed + (True,) * added,
+        constraints=(*rules.constraints, *tables),
+        sources=(*rules.sources, *sources),
+    )
+    others = {at: constraint for at, constraint in constraints.items() if at != position}
+    return unrolled, others | dict(enumerate(tables, len(rules.constraints)))
 
 
-def _side_by_side(rules: Rules, constraints: Sequence[Constraint], order: list[int], budget: Budget) -> list[Step]:
-    place = {variable: depth for depth, variable in enumerate(order)}
-    touching: list[list[int]] = [[] for _ in order]
-    scopes = [sorted(constraint.scope, key=place.__getitem__) for constraint in constraints]
-    for index, scope in enumerate(scopes):
+class _States(NamedTuple):
+    """The nodes of a layer: a row for each, with the state of each open constraint."""
+
+    width: int
+    data: bytes
+
+    @property
+    def rows(self) -> Any:
+        return np.frombuffer(self.data, np.int32).reshape(self.width, len(self.data) // 4 // max(1, self.width))
+
+
+def _side_by_side(rules: Rules, constraints: dict[int, Unfoldable], tree: Tree, budget: Budget) -> list[Layer]:
+    """A constraint is *open* from its first variable to its last, which lie on one branch of the tree."""
+    place, children, sizes = tree.place, tree.children, rules.sizes
+    scopes = {at: sorted(constraint.scope, key=place.__getitem__) for at, constraint in constraints.items()}
+    touching: list[list[int]] = [[] for _ in place]
+    for at, scope in scopes.items():
         for variable in scope:
-            touching[place[variable]].append(index)
+            touching[variable].append(at)
 
+    meter, layers = Meter(budget), list[Layer]()
     ahead: dict[int, list[Step]] = {}
-    """For each open constraint, in the order of a state's entries: its steps still to come, last first."""
-    states: tuple[tuple[int, ...], ...] = ((),)
-    unfolded, room = [], budget.total
-    for variable, indices in zip(order, touching, strict=True):
-        # A state that tracks many open constraints costs as much as several simple ones.
-        room = _charged(room, len(states) * rules.sizes[variable] * (1 + len(ahead) // 16), budget)
-        entry = {index: at for at, index in enumerate(ahead)}
-        moves = []
-        for index in indices:
-            rest = (
-                ahead.pop(index, None)
-                or steps(constraints[index], scopes[index], rules, budget.total, budget.layer)[::-1]
-            )
-            if not rest[-1]:
-                return [()] * len(order)
-            moves.append((index, rest.pop(), rest))
-        kept = tuple([entry[index] for index in ahead])
-        moves.sort(key=lambda move: not move[2])
-        ahead.update([(index, rest) for index, _, rest in moves if rest])
-        plan = tuple([(entry.get(index, -1), step) for index, step, _ in moves])
-        step, states = _advance(states, kept, plan, len(ahead) - len(kept), rules.sizes[variable])
-        unfolded.append(step)
-    return reduced(unfolded, (0,) * len(states))
+    """For each open constraint: its steps still to come, last first."""
+    pending: list[tuple[list[int], list[int], _States, int]] = [(tree.roots, [], _States(1, b""), END)]
+    """Sibling subtrees, the constraints that are open into them, their states, and the product that waits for them."""
+    while pending:
+        siblings, opened, states, waiting = pending.pop()
+        if waiting != END:
+            layers[waiting] = layers[waiting]._replace(right=len(layers))
+        if len(siblings) > 1:
+            half = len(siblings) // 2
+            # In depth-first order, the subtrees of the first half end where the second half starts.
+            sides = tuple([place[scopes[at][-1]] >= place[siblings[half]] for at in opened])
+            step, *parts = _split(states, sides)
+            halves = [[at for at, side in zip(opened, sides, strict=True) if side == wanted] for wanted in (0, 1)]
+            pending += [
+                (siblings[half:], halves[1], parts[1], len(layers)),
+                (siblings[:half], halves[0], parts[0], END),
+            ]
+            layers.append(Layer(meter.charge(step, 0), NO_VARIABLE, len(layers) + 1, END))
+            continue
+        (variable,), column, moves = siblings, {at: index for index, at in enumerate(opened)}, []
+        for at in touching[variable]:
+            if at not in column:
+                ahead[at] = _own_steps(constraints[at], at, scopes[at], rules, budget, meter)
+            moves.append((column.pop(at, -1), ahead[at].pop(), bool(ahead[at])))
+        try:
+            step, following, effort = _advance(states, tuple(column.values()), tuple(moves), sizes[variable], budget)
+            step = meter.charge(step, effort)
+        except OverBudget:
+            variety = [len(np.unique(row)) for row in states.rows.reshape(states.width, len(opened)).T]
+            worst = [at for _, at in sorted(zip(variety, opened, strict=True), key=lambda pair: -pair[0])]
+            raise OverBudget(worst + touching[variable]) from None
+        layers.append(Layer(step, variable, END, len(layers) + 1 if children[variable] else END))
+        if children[variable]:
+            pending.append((children[variable], [*column, *filter(ahead.get, touching[variable])], following, END))
+    return layers
+
+
+def _own_steps(
+    constraint: Unfoldable, position: int, scope: Sequence[int], rules: Rules, budget: Budget, meter: Meter
+) -> list[Step]:
+    try:
+        return [meter.charge(step, step.size // 4) for step in reversed(steps(constraint, scope, rules, budget))]
+    except OverBudget:
+        raise OverBudget([position]) from None
 
 
 @lru_cache(maxsize=32)
 def _advance(
-    states: tuple[tuple[int, ...], ...],
-    kept: tuple[int, ...],
-    plan: tuple[tuple[int, Step], ...],
-    staying: int,
-    size: int,
-) -> tuple[Step, tuple[tuple[int, ...], ...]]:
-    """One layer. `plan` has each touched constraint's entry (-1 if new) and step, those that stay open first.
+    states: _States, kept: tuple[int, ...], moves: tuple[tuple[int, Step, bool], ...], size: int, budget: Budget
+) -> tuple[Step, _States, int]:
+    """One variable's layer, the states after it, and the effort that it took.
 
-    A chain repeats its layers, so the cache makes it cheap.
+    Args:
+        states: The nodes of the layer.
+        kept: The columns of the open constraints that the variable is not in.
+        moves: For each constraint that it is in: its column (-1 if it starts here), its step, and whether it goes on.
+        size: How many values the variable has.
+        budget: Its limit for one layer is checked before the work is done.
     """
-    rows: list[list[Hashable]] = []
-    for state in states:
-        rest = tuple([state[at] for at in kept])
-        moved = zip(*[step[state[at] if at >= 0 else 0] for at, step in plan], strict=True) if plan else [()] * size
-        rows.append([None if DEAD in to else rest + to[:staying] for to in moved])
-    step, following = numbered(rows)
-    return step, tuple(following)
-
-
-def keeping(layers: Layers, variables: Collection[int], budget: Budget) -> Layers:
-    """The diagram over some of its variables, with one path for each assignment that has a completion."""
-    kept = [variable for variable in layers.variables if variable in variables]
-    if len(kept) == len(layers.variables) or not layers.steps[0]:
-        return Layers(kept, layers.steps[: len(kept)])
-    # A new state is the set of old states that the kept values so far can reach.
-    runs: list[list[Step]] = [[]]
-    for variable, step in zip(*layers, strict=True):
-        if variable in variables:
-            runs.append([])
-        runs[-1].append(step)
-    states, unfolded, room = [_across(runs[0], 0)], [], budget.total
-    for step, *hidden in runs[1:]:
-        room = _charged(room, len(states) * len(step[0]), budget)
-        room -= sum(map(len, states)) * len(step[0]) // 8
-        reach = {to: _across(hidden, to) for to in {to for row in step for to in row} - {DEAD}}
-        reach[DEAD] = frozenset()
-        rows = []
-        for state in states:
-            columns = zip(*[map(reach.__getitem__, step[old]) for old in state], strict=True)
-            rows.append([(sets[0] if len(sets) == 1 else frozenset().union(*sets)) or None for sets in columns])
-        new, states = numbered(rows)
-        unfolded.append(new)
-    return Layers(kept, reduced(unfolded, (0,) * len(states)))
-
-
-def _across(hidden: Sequence[Step], state: int) -> frozenset[int]:
-    reached = {state}
-    for step in hidden:
-        reached = set().union(*[step[at] for at in reached]) - {DEAD}
-    return frozenset(reached)
-
-
-def _charged(room: int, edges: int, budget: Budget) -> int:
-    room += budget.per_layer - edges
-    if edges > budget.layer or room < 0:
+    if not (states.width and all(step.width for _, step, _ in moves)):
+        return Step(states.width, b""), _States(0, b""), 0
+    rows = states.rows
+    moves = moves or ((-1, Step.of(1, [0] * size, range(size), [0] * size), False),)
+    nodes = [rows[:, column] if column >= 0 else np.zeros(states.width, dtype=np.int32) for column, _, _ in moves]
+    # The most selective constraint proposes the edges, and the others filter them.
+    leader = min(range(len(moves)), key=lambda move: moves[move][1].size / moves[move][1].width)
+    firsts = moves[leader][1].firsts()
+    # A state that tracks many open constraints costs as much as several simple ones.
+    effort = int(np.diff(firsts).take(nodes[leader]).sum()) * (1 + (len(kept) + len(moves)) // 16)
+    if effort > budget.layer:
         raise OverBudget
-    return room
+    heads, proposed = spread(firsts, nodes[leader])
+    values, live, columns = moves[leader][1].edges[1].take(proposed), np.ones(len(heads), dtype=bool), []
+    for move, (_, step, stays) in enumerate(moves):
+        sources, labels, targets = step.edges
+        taken = proposed
+        if move != leader:
+            keys, wanted = sources * np.int64(size) + labels, nodes[move].take(heads) * np.int64(size) + values
+            taken = keys[:-1].searchsorted(wanted)
+            live &= keys.take(taken) == wanted
+        columns += [targets.take(taken)] if stays else []
+    following, rights = distinct(np.column_stack([rows[:, kept].take(heads, 0), *columns])[live])
+    return (
+        Step.of(states.width, heads[live], values[live], rights),
+        _States(len(following), following.tobytes()),
+        effort,
+    )
+
+
+@lru_cache(maxsize=32)
+def _split(states: _States, sides: tuple[bool, ...]) -> tuple[Step, _States, _States]:
+    """A product layer, and the states of its two sides. `sides` says which one each column belongs to."""
+    right, rows = np.array(sides, dtype=bool), states.rows.reshape(states.width, len(sides))
+    (first, lefts), (second, rights) = distinct(rows[:, ~right]), distinct(rows[:, right])
+    step = Step.of(states.width, np.arange(states.width), lefts, rights)
+    return step, _States(len(first), first.tobytes()), _States(len(second), second.tobytes())

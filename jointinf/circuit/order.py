@@ -1,11 +1,15 @@
-"""Propose variable orders for a diagram, and estimate how wide each makes it."""
+"""Propose variable orders for a circuit, and estimate how wide each makes it."""
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heappush
+from itertools import accumulate, chain, pairwise
+from typing import NamedTuple, Self
 
-from jointinf.model.form import AllDifferent, Automaton, Clause, Constraint, Linear, Rules, Table
+from jointinf.circuit.budget import OverBudget
+from jointinf.circuit.steps import Unfoldable
+from jointinf.model.form import AllDifferent, Automaton, Clause, Linear, Native, Rules, Table
 
 HOPELESS_BITS = 40
 """The estimate is an upper bound, often a loose one. Past this it is not worth a try."""
@@ -14,54 +18,152 @@ NARROW_BITS = 8
 """An order that is surely this narrow is taken without looking further."""
 
 
-def orders(rules: Rules, constraints: Sequence[Constraint]) -> list[list[int]]:
-    """Promising orders of all variables, the best first."""
+class Tree(NamedTuple):
+    """A pseudo-tree: the variables of each constraint lie on one branch, so sibling subtrees are independent."""
+
+    roots: list[int]
+    children: list[list[int]]
+    place: list[int]
+    """Each variable's position in depth-first order."""
+
+    @classmethod
+    def along(cls, order: list[int], scopes: Iterable[list[int]], n: int) -> Self:
+        """The elimination tree of an order of some of n variables: the shallowest that keeps each scope's order."""
+        later: list[list[int]] = [[] for _ in range(n)]
+        for scope in scopes:
+            for variable, following in pairwise(scope):
+                later[variable].append(following)
+        top = list(range(n))
+        children: list[list[int]] = [[] for _ in top]
+        for variable in reversed(order):
+            for below in later[variable]:
+                while top[below] != below:
+                    top[below] = below = top[top[below]]
+                if below != variable:
+                    top[below] = variable
+                    children[variable].append(below)
+        roots = [variable for variable in order if top[variable] == variable]
+        place, stack = [0] * n, roots[::-1]
+        for position in range(len(order)):
+            place[variable := stack.pop()] = position
+            stack += reversed(children[variable])
+        return cls(roots, children, place)
+
+
+def trees(rules: Rules, constraints: dict[int, Unfoldable], as_chain: bool) -> list[Tree]:
+    """Promising trees of all variables, the best first. Raises `OverBudget` if there is none."""
     # In any order, halfway through, an AllDifferent must remember which half of its values are taken.
-    scopes = [c.scope for c in constraints if isinstance(c, AllDifferent)]
-    if any(len(scope) > 15 and min(rules.sizes[v] for v in scope) > 15 for scope in scopes):
-        return []
-    graph = _Graph(rules, constraints)
-    rated: list[tuple[float, list[int]]] = []
-    for proposal in graph.proposals():
-        order = graph.completed(proposal)
-        if any(order == other for _, other in rated) or not graph.reads_forwards(order):
+    for at, c in constraints.items():
+        if isinstance(c, AllDifferent) and len(c.scope) > 15 and min(rules.sizes[v] for v in c.scope) > 15:
+            raise OverBudget([at])
+    graph = _Graph(rules, list(constraints.values()))
+    tried: list[list[int]] = []
+    rated: list[tuple[float, Tree]] = []
+    narrowest: tuple[float, list[int]] = math.inf, []
+    for order in graph.proposals(as_chain):
+        if order in tried or not graph.reads_forwards(order):
             continue
-        bits = graph.widths(order)
-        if max(bits, default=0) <= NARROW_BITS:
-            return [order]
-        if max(bits) <= HOPELESS_BITS:
-            rated.append((sum(2**b for b in bits), order))
-    return [order for _, order in sorted(rated)]
+        tried.append(order)
+        place = _places(order)
+        scopes = [sorted(scope, key=place.__getitem__) for scope in graph.scopes]
+        tree = Tree.along(order, [order] if as_chain else scopes, len(order))
+        bits = graph.widths(tree, order, scopes)
+        if (most := max(bits)) <= NARROW_BITS:
+            return [tree]
+        if most <= HOPELESS_BITS:
+            rated.append((sum(2**b for b in bits), tree))
+        widest = place[bits.index(most)]
+        across = [at for at, s in zip(constraints, scopes, strict=True) if place[s[0]] < widest <= place[s[-1]]]
+        narrowest = min(narrowest, (most, across))
+    if not rated:
+        raise OverBudget(narrowest[1] or [at for at, c in constraints.items() if isinstance(c, Automaton)])
+    return [tree for _, tree in sorted(rated)]
+
+
+def line(rules: Rules, longest: int) -> list[int] | None:
+    """One order that keeps the variables of short constraints close, and that all automata can read."""
+    graph = _Graph(rules, [c for c in rules.constraints if not isinstance(c, Native)], longest)
+    return next(filter(graph.reads_forwards, graph.lines()), None)
+
+
+def _places(order: list[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 class _Graph:
-    def __init__(self, rules: Rules, constraints: Sequence[Constraint]) -> None:
+    def __init__(self, rules: Rules, constraints: list[Unfoldable], longest: float = math.inf) -> None:
+        """Traversals pass over the constraints with more variables than `longest`."""
         self.rules, self.constraints = rules, constraints
+        self.bits = [math.log2(size) for size in rules.sizes]
         self.scopes = [constraint.scope for constraint in constraints]
         self.n = len(rules.lower)
+        self.words = sorted({c.scope: None for c in constraints if isinstance(c, Automaton)}, key=len, reverse=True)
         self.uses: list[list[int]] = [[] for _ in range(self.n)]
         for index, scope in enumerate(self.scopes):
-            for variable in scope:
+            for variable in scope if len(scope) <= longest else ():
                 self.uses[variable].append(index)
         # A helper is best placed as soon as the variables that define it are.
         self.inputs: dict[int, set[int]] = {}
         for constraint, source in zip(rules.constraints, rules.sources, strict=True):
             if source.defines >= 0:
-                self.inputs.setdefault(source.defines, set()).update(v for v in constraint.scope if v < source.defines)
+                # A factor's index is numbered with the scorable variables, and a helper after all its inputs.
+                index, own = source.defines < rules.n_user, self.inputs.setdefault(source.defines, set())
+                own.update(v for v in constraint.scope if v < source.defines or (index and v != source.defines))
         self.feeds: list[list[int]] = [[] for _ in range(self.n)]
         for helper, inputs in self.inputs.items():
             for variable in inputs:
                 self.feeds[variable].append(helper)
 
-    def proposals(self) -> Iterator[Iterable[int]]:
-        automata = [c.scope for c in self.constraints if isinstance(c, Automaton)]
-        if automata:
-            yield [variable for scope in sorted(automata, key=len, reverse=True) for variable in scope]
-        yield range(self.n)
-        yield self._traversal(depth_first=True)
-        yield self._traversal(depth_first=False)
+    def proposals(self, as_chain: bool) -> Iterator[list[int]]:
+        if self.words:
+            yield self._completed(chain(*self.words))
         if by_column := self._by_column():
-            yield by_column
+            yield self._completed(by_column)
+        yield self._completed(range(self.n))
+        yield self._completed(self._traversal(depth_first=True))
+        yield self._completed(self._traversal(depth_first=False))
+        if not as_chain and (eliminated := self._min_fill()):
+            yield eliminated[::-1]
+
+    def lines(self) -> Iterator[list[int]]:
+        yield self._completed(self._traversal(depth_first=False))
+        yield self._completed(chain(*self.words))
+
+    def _min_fill(self) -> list[int]:
+        """Eliminate the variable that adds the fewest edges between its neighbours, and so on; [] if hopeless.
+
+        A long constraint has a small state of its own, so it ties each variable only to the next.
+        """
+        near: list[set[int]] = [set() for _ in range(self.n)]
+        for scope in self.scopes:
+            for group in [scope] if len(scope) <= HOPELESS_BITS // 2 else pairwise(scope):
+                for variable in group:
+                    near[variable].update(other for other in group if other != variable)
+
+        def rating(variable: int) -> tuple[float, float, int]:
+            others = near[variable]
+            bits = sum([self.bits[other] for other in others]) if len(others) <= HOPELESS_BITS else math.inf
+            fill = sum([len(others - near[other]) - 1 for other in others]) if bits <= HOPELESS_BITS else math.inf
+            return fill, bits, variable
+
+        ratings = dict(enumerate(map(rating, range(self.n))))
+        heap, order = list(ratings.values()), []
+        heapify(heap)
+        while heap:
+            fill, _, variable = entry = heappop(heap)
+            if ratings.get(variable) != entry:
+                continue
+            if fill == math.inf:
+                return []
+            order.append(variable)
+            del ratings[variable]
+            for other in near[variable]:
+                near[other] |= near[variable]
+                near[other] -= {other, variable}
+            for other in near[variable]:
+                ratings[other] = rating(other)
+                heappush(heap, ratings[other])
+        return order
 
     def _traversal(self, depth_first: bool) -> Iterator[int]:
         """Finish the newest open constraint first, which suits trees; or the oldest, which suits bands."""
@@ -92,11 +194,12 @@ class _Graph:
                         keys.setdefault(variable, (size, index))
         return sorted(keys, key=keys.__getitem__)
 
-    def completed(self, proposal: Iterable[int]) -> list[int]:
+    def _completed(self, proposal: Iterable[int]) -> list[int]:
         """The proposal, then the variables that it leaves out, with each helper after its inputs."""
         missing = {helper: len(inputs) for helper, inputs in self.inputs.items()}
         order: dict[int, None] = {}
-        for wanted in (*proposal, *range(self.n)):
+        constants = [helper for helper, inputs in self.inputs.items() if not inputs]
+        for wanted in (*constants, *proposal, *range(self.n)):
             stack = [wanted]
             if missing.get(wanted):
                 # A helper that merely renames one variable asks for that variable's turn.
@@ -108,38 +211,55 @@ class _Graph:
                         missing[helper] -= 1
                         if not missing[helper]:
                             stack.append(helper)
-        return list(order)
+        # A factor's index settles its last argument, so just before that one it needs no node for each combination.
+        place = {variable: float(depth) for depth, variable in enumerate(order)}
+        for index, inputs in self.inputs.items():
+            if index < self.rules.n_user and len(inputs) > 1:
+                place[index] = max(map(place.__getitem__, inputs)) - 0.5
+        return sorted(order, key=place.__getitem__)
 
     def reads_forwards(self, order: list[int]) -> bool:
-        place = {variable: depth for depth, variable in enumerate(order)}
-        words = [c.scope for c in self.constraints if isinstance(c, Automaton)]
-        return all(place[a] < place[b] for word in words for a, b in pairwise(word))
+        place = _places(order)
+        return all(place[a] < place[b] for word in self.words for a, b in pairwise(word))
 
-    def widths(self, order: list[int]) -> list[float]:
-        """Bits of state after each variable: those of the open constraints, or of the variables they hold."""
-        place = {variable: depth for depth, variable in enumerate(order)}
-        bits = [math.log2(size) for size in self.rules.sizes]
-        by_constraint, by_variable = [0.0] * self.n, [0.0] * self.n
-        closes = [place[variable] for variable in range(self.n)]
-        for constraint, scope in zip(self.constraints, self.scopes, strict=True):
-            ordered = sorted(scope, key=place.__getitem__)
-            before, held = 0.0, 0.0
-            for variable, most in zip(ordered, self._states(constraint, ordered), strict=True):
-                held = held + bits[variable] if variable != ordered[-1] else 0.0
-                by_constraint[place[variable]] += min(held, most) - before
-                before = min(held, most)
-                closes[variable] = max(closes[variable], place[ordered[-1]])
-        for variable, depth in enumerate(closes):
-            by_variable[place[variable]] += bits[variable]
-            by_variable[depth] -= bits[variable]
-        return list(map(min, accumulate(by_constraint), accumulate(by_variable)))
+    def widths(self, tree: Tree, order: list[int], scopes: list[list[int]]) -> list[float]:
+        """Bits of state before each variable: those of the open constraints, or of the variables that they hold."""
+        bits, by_constraint = self.bits, [0.0] * self.n
+        ending: list[list[int]] = [[] for _ in order]
+        for constraint, scope in zip(self.constraints, scopes, strict=True):
+            ending[scope[-1]] += scope
+            held = 0.0
+            for variable, following, most in zip(scope, scope[1:], self._states(constraint, scope), strict=False):
+                held += bits[variable]
+                by_constraint[variable] -= min(held, most)
+                by_constraint[following] += min(held, most)
+        # A variable's context is those above it that share a constraint with its subtree. The largest is extended.
+        contexts: dict[int, set[int]] = {}
+        by_variable = [0.0] * self.n
+        for variable in reversed(order):
+            context, total, joining = set[int](), 0.0, ending[variable]
+            for child in tree.children[variable]:
+                by_constraint[variable] += by_constraint[child]
+                other = contexts.pop(child)
+                if len(other) > len(context):
+                    context, other, total = other, context, by_variable[child]
+                joining += other
+            for new in {variable, *joining} - context:
+                context.add(new)
+                total += bits[new]
+            context.remove(variable)
+            contexts[variable], by_variable[variable] = context, total - bits[variable]
+        return list(map(min, by_constraint, by_variable))
 
-    def _states(self, constraint: Constraint, ordered: list[int]) -> list[float]:
+    def _states(self, constraint: Unfoldable, ordered: list[int]) -> list[float]:
         """Bits that bound a constraint's states after each of its variables."""
         rules = self.rules
         match constraint:
             case Clause():
                 most = 1.0
+            case Table() if len(ordered) == 2:
+                # The worst case is 2**size, but most such tables are functions, one way or the other.
+                most = self.bits[ordered[1]]
             case Table():
                 most = math.log2(len(constraint.rows))
             case Automaton():

@@ -1,191 +1,220 @@
-"""Unfold one flat constraint into a small decision diagram, one step for each variable."""
+"""Unfold one flat constraint into a decision diagram of its own, with one step for each variable."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
-from typing import Any, TypeAlias
+from itertools import accumulate, chain
+from typing import Any, NamedTuple, TypeAlias, assert_never
 
-from jointinf.model.form import AllDifferent, Automaton, Clause, Constraint, Linear, Product, Rules, Table
+import numpy as np
 
-Step: TypeAlias = tuple[tuple[int, ...], ...]
-"""For each state and each value (counted from the lower bound): the next state, or DEAD."""
+from jointinf.circuit.budget import Budget, Meter, OverBudget
+from jointinf.circuit.layers import DEAD, ONE_NODE, Step, merged
+from jointinf.model.form import AllDifferent, Automaton, Clause, Linear, Product, Rules, Table, Weight, amounts
+from jointinf.runtime.arrays import spread
 
-DEAD = -1
-Advance: TypeAlias = Callable[[int, Any], Sequence[Hashable]]
-"""From a position and a state, the next state for each value; None is a dead end."""
-
-
-class OverBudget(Exception):
-    """A diagram grew past the size that was allowed."""
+Unfoldable: TypeAlias = Clause | Linear | AllDifferent | Product | Table | Automaton
+Unfolded: TypeAlias = Iterator[tuple[Step, int]]
+"""Each step, with the number of edges that were tried for it. The last leads to node 0 alone."""
 
 
-def steps(
-    constraint: Constraint, order: Sequence[int], rules: Rules, budget: int, layer: float = math.inf
-) -> list[Step]:
-    """The reduced diagram of a constraint along `order`, from at most `budget` edges and `layer` in a step.
+class _Turn(NamedTuple):
+    """One variable of a constraint whose state is a running total, never negative."""
 
-    An automaton must be given its own order, and takes its budget for each step.
+    adds: tuple[int, ...]
+    """What each value adds."""
+    settle: Callable[..., Any]
+    """Replaces each of an array of totals by the one that stands for all with the same future, or by DEAD."""
+    arguments: tuple[int, ...]
+
+
+def steps(constraint: Unfoldable, order: Sequence[int], rules: Rules, budget: Budget) -> list[Step]:
+    """The reduced diagram of a constraint along `order`, which for an automaton must be its own.
+
+    Without a solution, every step is empty. Raises `OverBudget`.
     """
     domains = tuple([range(rules.lower[variable], rules.upper[variable] + 1) for variable in order])
-    if isinstance(constraint, Automaton):
-        return _automaton(constraint, domains, budget)
     positions = {variable: position for position, variable in enumerate(order)}
-    return _positional(constraint.renamed(positions), domains, budget, layer)
+    return _positional(constraint.renamed(positions), domains, budget)
 
 
 @lru_cache(maxsize=128)
-def _positional(constraint: Constraint, domains: tuple[range, ...], budget: int, layer: float) -> list[Step]:
+def _positional(constraint: Unfoldable, domains: tuple[range, ...], budget: Budget) -> list[Step]:
     """Unfold a constraint whose variables are numbered by position; models repeat few such shapes."""
-    if max(domain.stop - domain.start for domain in domains) > budget:
+    if max(domain.stop - domain.start for domain in domains) > budget.layer:
         raise OverBudget
-    start, advance = _MACHINES[type(constraint)](constraint, domains)
-    states: list[Any] = [start]
-    unfolded: list[Step] = []
-    for position, domain in enumerate(domains):
-        if (budget := budget - len(states) * len(domain)) < 0 or len(states) * len(domain) > layer:
+    meter = Meter(budget)
+    result, classes = [meter.charge(*made) for made in _unfolded(constraint, domains, budget.layer)], ONE_NODE
+    for position in reversed(range(len(result))):
+        result[position], classes = merged(result[position], None, classes)
+    return result
+
+
+def _unfolded(constraint: Unfoldable, domains: Sequence[range], limit: int) -> Unfolded:
+    match constraint:
+        case Automaton():
+            return _automaton(constraint, domains, limit)
+        case Table():
+            return _trie(constraint, limit)
+        case Clause():
+            return _counted(_clause(constraint, domains), len(domains), limit)
+        case Linear():
+            return _counted(_linear(constraint, domains), len(domains), limit)
+        case AllDifferent() if len(domains) == 2:
+            return _counted(_linear(Linear(((0, 1), (1, -1)), 0, 0, negated=True), domains), len(domains), limit)
+        case AllDifferent():
+            return _counted(_all_different(domains), len(domains), limit)
+        case Product():
+            return _counted(_product(constraint, domains), len(domains), limit)
+        case _:
+            assert_never(constraint)
+
+
+def matrix(rows: Sequence[Sequence[int]], width: int) -> Any:
+    """Rows of integers as an array; twice as fast as `np.array`."""
+    return np.fromiter(chain.from_iterable(rows), np.int64, len(rows) * width).reshape(-1, width)
+
+
+def _automaton(automaton: Automaton, domains: Sequence[range], limit: int) -> Unfolded:
+    moves = matrix(automaton.transitions, 3)
+    moves = moves.take(np.lexsort((moves[:, 1], moves[:, 0])), 0).T.tobytes()
+    states = ONE_NODE
+    for position, domain in enumerate(domains, 1):
+        step, states = _moved(moves, states, domain, automaton.accepting if position == len(domains) else None)
+        if step.size > limit:
             raise OverBudget
-        step, states = numbered([advance(position, state) for state in states])
-        unfolded.append(step)
-    return reduced(unfolded, (0,) * len(states))
+        yield step, step.size
 
 
-def numbered(rows: Sequence[Sequence[Hashable]]) -> tuple[Step, list[Any]]:
-    """Number the states that some rows lead to. Returns the step and those states."""
-    numbers: dict[Hashable, int] = {None: DEAD}
-    step = tuple([tuple([numbers.setdefault(to, len(numbers) - 1) for to in row]) for row in rows])
-    return step, list(numbers)[1:]
+@lru_cache(maxsize=64)
+def _moved(moves: bytes, states: bytes, domain: range, accepting: frozenset[int] | None) -> tuple[Step, bytes]:
+    """The moves out of some states, and the states that they reach; for the last step, only into `accepting`."""
+    sources, values, targets = np.frombuffer(moves, np.int64).reshape(3, -1)
+    nodes = np.frombuffer(states, np.int32)
+    heads, taken = spread(sources.searchsorted(np.arange(nodes.max(initial=0) + 2)), nodes)
+    values, targets = values.take(taken), targets.take(taken)
+    fits = (values >= domain.start) & (values < domain.stop)
+    if accepting is not None:
+        fits, targets = fits & np.isin(targets, list(accepting)), 0 * targets
+    reached, rights = np.unique(targets[fits], return_inverse=True)
+    return Step.of(len(nodes), heads[fits], values[fits] - domain.start, rights), reached.astype(np.int32).tobytes()
 
 
-def reduced(unfolded: Sequence[Step], classes: tuple[int, ...]) -> list[Step]:
-    """Drop dead ends and merge states with the same future. `classes` is 0 or DEAD for each last state.
-
-    Without a solution, every step is empty.
-    """
-    result = []
-    for step in reversed(unfolded):
-        step, classes = _merge(step, classes)
-        result.append(step)
-    return result[::-1]
-
-
-@lru_cache(maxsize=128)
-def _merge(step: Step, classes: tuple[int, ...]) -> tuple[Step, tuple[int, ...]]:
-    of = (*classes, DEAD).__getitem__
-    kept: dict[tuple[int, ...], int] = {}
-    rows = [tuple(map(of, row)) for row in step]
-    merged = tuple([kept.setdefault(row, len(kept)) if max(row) > DEAD else DEAD for row in rows])
-    return tuple(kept), merged
+def _trie(table: Table, limit: int) -> Unfolded:
+    columns = matrix(table.rows, len(table.scope)).T[np.argsort(table.scope)]
+    columns = columns[:, np.lexsort(columns[::-1])]
+    nodes, width, differs = np.zeros(len(table.rows), dtype=np.int64), 1, np.arange(len(table.rows)) == 0
+    for position, column in enumerate(columns, 1):
+        differs[1:] |= column[1:] != column[:-1]
+        if (size := int(np.count_nonzero(differs))) > limit:
+            raise OverBudget
+        yield Step.of(width, nodes[differs], column[differs], np.arange(size) * (position < len(columns))), size
+        nodes, width = differs.cumsum() - 1, size
 
 
-def _automaton(constraint: Automaton, domains: tuple[range, ...], budget: int) -> list[Step]:
-    moves = {(state, value): to for state, value, to in constraint.transitions}
-    known: dict[tuple[tuple[int, ...], range], tuple[Step, tuple[int, ...]]] = {}
+def _counted(turns: Iterable[_Turn], n: int, limit: int) -> Unfolded:
     states: tuple[int, ...] = (0,)
-    unfolded = []
-    for domain in domains:
-        if (key := (states, domain)) not in known:
-            if len(states) * len(domain) > budget:
-                raise OverBudget
-            step, following = numbered([[moves.get((state, x)) for x in domain] for state in states])
-            known[key] = step, tuple(following)
-        step, states = known[key]
-        unfolded.append(step)
-    return reduced(unfolded, tuple([0 if state in constraint.accepting else DEAD for state in states]))
+    for position, turn in enumerate(turns, 1):
+        if (effort := len(states) * len(turn.adds)) > limit:
+            raise OverBudget
+        step, states = _added(states, turn, position == n)
+        yield step, effort
 
 
-def _clause(clause: Clause, domains: Sequence[range]) -> tuple[Hashable, Advance]:
-    masks = dict(clause.literals)
-
-    def advance(position: int, met: bool) -> list[Hashable]:
-        unmet = None if position == len(domains) - 1 else False
-        return [True if met or masks[position] >> k & 1 else unmet for k in range(len(domains[position]))]
-
-    return False, advance
-
-
-def _all_different(_: AllDifferent, domains: Sequence[range]) -> tuple[Hashable, Advance]:
-    def advance(position: int, used: frozenset[int]) -> list[Hashable]:
-        last = position == len(domains) - 1
-        return [None if x in used else last or used | {x} for x in domains[position]]
-
-    return frozenset(), advance
+@lru_cache(maxsize=64)
+def _added(states: tuple[int, ...], turn: _Turn, last: bool) -> tuple[Step, tuple[int, ...]]:
+    kind = np.int64 if max(map(abs, (*states[-1:], *turn.adds, *turn.arguments))) < 2**60 else object
+    totals = turn.settle(np.add.outer(np.array(states, dtype=kind), np.array(turn.adds, dtype=kind)), *turn.arguments)
+    heads, values = (totals != DEAD).nonzero()
+    following, rights = np.unique(totals[heads, values] * (not last), return_inverse=True)
+    return Step.of(len(states), heads, values, rights), tuple(following.tolist())
 
 
-def _table(table: Table, domains: Sequence[range]) -> tuple[Hashable, Advance]:
-    columns = [table.scope.index(position) for position in range(len(domains))]
-
-    def advance(position: int, rests: frozenset[tuple[int, ...]]) -> list[Hashable]:
-        groups: dict[int, list[tuple[int, ...]]] = {}
-        for rest in rests:
-            groups.setdefault(rest[0], []).append(rest[1:])
-        return [frozenset(groups[k]) if k in groups else None for k in range(len(domains[position]))]
-
-    return frozenset(tuple([row[column] for column in columns]) for row in table.rows), advance
+def _clause(clause: Clause, domains: Sequence[range]) -> Iterator[_Turn]:
+    """The total is whether a literal has been true."""
+    for position, mask in sorted(clause.literals):
+        adds = tuple([mask >> k & 1 for k in range(len(domains[position]))])
+        yield _Turn(adds, _any_true, (DEAD if position == len(domains) - 1 else 0,))
 
 
-def _product(product: Product, domains: Sequence[range]) -> tuple[Hashable, Advance]:
-    a, b, c = product.scope
-
-    def advance(position: int, seen: tuple[int, ...]) -> list[Hashable]:
-        grown = [(*seen, x) for x in domains[position]]
-        return [at if len(at) < len(domains) else at[a] * at[b] == at[c] or None for at in grown]
-
-    return (), advance
+def _any_true(totals: Any, otherwise: int) -> Any:
+    return np.where(totals, 1, otherwise)
 
 
-def _linear(linear: Linear, domains: Sequence[range]) -> tuple[Hashable, Advance]:
-    """The state is the partial sum, until its outcome is settled as "pass" or "fail"."""
-    weights, excuses = dict(linear.terms), dict(linear.unless)
-    adds = [
-        weight if isinstance(weight := weights.get(position, 0), tuple) else [weight * x for x in domain]
-        for position, domain in enumerate(domains)
-    ]
+def _all_different(domains: Sequence[range]) -> Iterator[_Turn]:
+    """The total has a bit for each value that is taken, and a value that is taken twice carries."""
+    bits = {value: 1 << bit for bit, value in enumerate(set(chain(*domains)))}
+    for position, domain in enumerate(domains, 1):
+        yield _Turn(tuple([bits[value] for value in domain]), _no_carry, (position,))
 
-    def after(values: list[int], combine: Callable[[int, int], int]) -> list[int]:
-        return list(accumulate(reversed(values[1:]), combine, initial=0))[::-1]
 
-    least, most = after([min(a) for a in adds], int.__add__), after([max(a) for a in adds], int.__add__)
-    # What is still to come is `least` plus a multiple of `grain`: so a sum of digits carries only its carry.
-    grain = after([math.gcd(*[x - a[0] for x in a]) for a in adds], math.gcd)
-    inside, outside = ("fail", "pass") if linear.negated else ("pass", "fail")
+def _no_carry(totals: Any, ones: int) -> Any:
+    return np.where(np.bitwise_count(totals) == ones, totals, DEAD)
+
+
+def _product(product: Product, domains: Sequence[range]) -> Iterator[_Turn]:
+    """The total spells the values so far."""
+    base = max(map(len, domains))
+    for position, domain in enumerate(domains):
+        adds = tuple(range(0, len(domain) * base**position, base**position))
+        lows = [domains[at].start for at in product.scope]
+        check = (base, *product.scope, *lows, (abs(lows[0]) + base) * (abs(lows[1]) + base))
+        yield _Turn(adds, _multiplies, check) if position == len(domains) - 1 else _Turn(adds, np.asarray, ())
+
+
+def _multiplies(totals: Any, base: int, *facts: int) -> Any:
+    """`facts` has the three positions, their lower bounds, and a bound on the product, which sets the type."""
+    a, b, c = [totals // base**at % base + low for at, low in zip(facts[:3], facts[3:], strict=False)]
+    return np.where(a * b == c, 0, DEAD)
+
+
+def _linear(linear: Linear, domains: Sequence[range]) -> Iterator[_Turn]:
+    """The total is the partial sum above its least. Beyond any sum lie `failed`, and twice that for passed."""
+    weights, excuses, modulus = dict(linear.terms), dict(linear.unless), linear.modulus
+    rows = [_above_least(weights.get(position, 0), domain) for position, domain in enumerate(domains)]
+    adds, least, spans, grains = zip(*rows, strict=True)
+    low, high, failed = linear.low - sum(least), linear.high - sum(least), sum(spans) + 1
+    # What is still to come is a multiple of a grain, up to some most: so a sum of digits carries only its carry.
+    mosts, later_grains = (
+        list(accumulate(reversed(values[1:]), combine, initial=0))[::-1]
+        for values, combine in ((spans, int.__add__), (grains, math.gcd))
+    )
     last_excuse = max(excuses, default=-1)
-
-    def settle(position: int, total: int) -> Hashable:
-        low, step = total + least[position], grain[position]
-        if linear.modulus:
-            if (low - linear.low) % math.gcd(step, linear.modulus):
-                return outside
-            return total % linear.modulus if step % linear.modulus else inside
-        if not step:
-            return inside if linear.low <= low <= linear.high else outside
-        room = (most[position] - least[position]) // step
-        first, last = max(0, -((low - linear.low) // step)), min(room, (linear.high - low) // step)
-        if first > last or (first, last) == (0, room):
-            return outside if first > last else inside
-        return classes.setdefault((position, first, last), total)
-
-    classes: dict[tuple[int, int, int], int] = {}
-    settled: dict[tuple[int, int], Hashable] = {}
-
-    def advance(position: int, state: int | str) -> list[Hashable]:
-        row: list[Hashable] = [state] * len(adds[position])
-        if isinstance(state, int):
-            for k, add in enumerate(adds[position]):
-                if (key := (position, state + add)) not in settled:
-                    settled[key] = settle(*key)
-                row[k] = settled[key]
+    for position, (row, most, grain) in enumerate(zip(adds, mosts, later_grains, strict=True)):
         if mask := excuses.get(position):
-            row = ["pass" if mask >> k & 1 else to for k, to in enumerate(row)]
-        return [None if to == "fail" else to for to in row] if position >= last_excuse else row
+            row = tuple([2 * failed if mask >> k & 1 else add for k, add in enumerate(row)])
+        outcomes = failed, failed if position < last_excuse else DEAD, linear.negated
+        if modulus:
+            yield _Turn(row, _remainders, (low, modulus, math.gcd(grain, modulus), *outcomes))
+        else:
+            yield _Turn(row, _partial_sums, (low, high, grain or 1, most // (grain or 1), *outcomes))
 
-    return 0, advance
+
+@lru_cache(maxsize=256)
+def _above_least(weight: Weight, domain: range) -> tuple[tuple[int, ...], int, int, int]:
+    """What each value adds beyond the least; that least; the most; and their greatest common divisor."""
+    least = min(raw := amounts(weight, domain[0], domain[-1]))
+    adds = tuple([x - least for x in raw])
+    return adds, least, max(adds), math.gcd(*adds)
 
 
-_MACHINES: dict[type, Callable[[Any, Sequence[range]], tuple[Hashable, Advance]]] = {
-    Clause: _clause,
-    AllDifferent: _all_different,
-    Table: _table,
-    Product: _product,
-    Linear: _linear,
-}
+def _remainders(totals: Any, low: int, modulus: int, grain: int, *outcomes: int) -> Any:
+    return _settled(totals, totals % modulus, (totals - low) % grain == 0, grain == modulus, *outcomes)
+
+
+def _partial_sums(totals: Any, low: int, high: int, grain: int, room: int, *outcomes: int) -> Any:
+    """From `first` to `last` more grains make the sum fit, and the least total of which that is true stands for it."""
+    first, last = np.maximum(-((totals - low) // grain), 0), np.minimum((high - totals) // grain, room)
+    least = np.maximum(low - first * grain, (last < room) * np.maximum(high - (last + 1) * grain + 1, 0))
+    return _settled(totals, least, first <= last, last - first == room, *outcomes)
+
+
+def _settled(totals: Any, open_: Any, possible: Any, certain: Any, failed: int, failure: int, negated: int) -> Any:
+    """Keep the totals whose test is still open. `failure` is `failed` while an excuse may yet come, and then DEAD."""
+    passes = (totals >= 2 * failed) | ((totals < failed) & (possible != bool(negated)))
+    outcomes = np.array([failure, 2 * failed], dtype=totals.dtype).take(passes)
+    return np.where((totals < failed) & possible & np.logical_not(certain), open_, outcomes)
+
+
+CACHES = (_positional, _moved, _added, merged)
+"""They make layers that repeat cheap. A build that filled them with large layers empties them."""

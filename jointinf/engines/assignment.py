@@ -5,15 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from jointinf.engines.bans import is_ban, unbanned
+from jointinf.engines.sweep import Sweep, is_ban, unbanned
 from jointinf.model.form import AllDifferent, Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
+SPARSEST = 20
+"""The matrix is dense, so it may have at most this many cells for each slot."""
 
-class Assignment:
+
+class Assignment(Sweep):
     """SciPy's `linear_sum_assignment` on a matrix with a row for each variable and a column for each value."""
-
-    name = "assignment"
 
     @classmethod
     def of(cls, rules: Rules) -> Self | None:
@@ -26,36 +27,26 @@ class Assignment:
         pairs = {frozenset(c.scope) for c in others if len(c.scope) == 2}
         if not any(len(c.scope) == n for c in others) and (n < 3 or len(pairs) < n * (n - 1) // 2):
             return None
-        return cls(rules) if n * (max(rules.upper) - min(rules.lower)) <= 20 * sum(rules.sizes) else None
+        return cls(rules) if n * (max(rules.upper) - min(rules.lower)) <= SPARSEST * sum(rules.sizes) else None
 
     def __init__(self, rules: Rules) -> None:
         from scipy.optimize import linear_sum_assignment
 
         self._match = linear_sum_assignment
-        self.rules = rules
         self._first = np.array(rules.lower) - min(rules.lower)
         self._shape = len(rules.lower), max(rules.upper) - min(rules.lower) + 1
-        self.edges = math.prod(self._shape)
-        self._allowed = unbanned(rules)
-        self._slots = np.flatnonzero(self._allowed)
+        self._slots = np.flatnonzero(unbanned(rules))
         owners = rules.owners[self._slots]
-        self._cells = owners * self._shape[1] + self._first[owners] + self._slots - rules.starts[owners]
-
-    def accepts(self, offsets: Ints) -> Bools:
-        columns = offsets + self._first
-        columns.sort(1)
-        apart = np.logical_and.reduce(columns[:, 1:] != columns[:, :-1], 1)
-        if len(self._slots) < len(self._allowed):
-            apart &= self._allowed[offsets + self.rules.starts[:-1]].all(1)
-        return np.asarray(apart)
+        self._cells = owners * self._shape[1] + rules.values(self._slots) - min(rules.lower)
+        super().__init__(rules, "assignment", 100 * math.prod(self._shape), weighs=False)
 
     def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
         offsets = np.zeros((len(costs), self._shape[0]), dtype=np.int64)
         found = np.zeros(len(costs), dtype=bool)
         for item, row in enumerate(costs if self._shape[0] <= self._shape[1] else ()):
             matrix = row
-            if len(self._cells) < self.edges:
-                matrix = np.full(self.edges, math.inf)
+            if len(self._cells) < math.prod(self._shape):
+                matrix = np.full(math.prod(self._shape), math.inf)
                 matrix[self._cells] = row[self._slots]
             try:
                 offsets[item] = self._match(matrix.reshape(self._shape))[1] - self._first

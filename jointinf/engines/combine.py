@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jointinf.deadline import Deadline
-from jointinf.engines import Engine, Outcomes
-from jointinf.inputs.costs import Batch
-from jointinf.inputs.request import Goal
+from jointinf.engines import Engine, Goal, Outcomes
+from jointinf.model.objective import Batch
 from jointinf.results.verdict import Reason, Status, Verdict, joint
 from jointinf.runtime.arrays import Ints
 
@@ -29,7 +28,7 @@ class Stream:
     """One part's readings, fetched as they are needed."""
 
     def __init__(self, engine: Engine, batch: Batch, goal: Goal, numbers: Ints, deadline: Deadline) -> None:
-        self.numbers, self._rules, self._costs = numbers, engine.rules, batch.costs[0]
+        self.numbers, self._rules, self._batch = numbers, engine.rules, batch
         self.entries: list[_Entry] = []
         self.end: Verdict | None = None
 
@@ -45,7 +44,7 @@ class Stream:
             if values is None:
                 self.end = verdict
             else:
-                cost = sum(self._costs[values[: self._rules.n_scorable] + self._rules.shifts].tolist())
+                cost = sum(self._batch.paid(self._rules, values[None])[0].tolist())
                 self.entries.append(_Entry(cost, values, verdict))
         if len(self.entries) <= rank and self.end is not None and self.end.status is Status.UNKNOWN:
             raise _CutShort(self.end)

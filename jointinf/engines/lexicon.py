@@ -1,22 +1,24 @@
 """The `table` route: a model that is one long table, such as a lexicon, is scored row by row."""
 
 import math
-from typing import Self
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 
-from jointinf.engines.bans import is_ban, unbanned
+from jointinf.circuit.layers import distinct
+from jointinf.circuit.steps import matrix
+from jointinf.engines.sweep import Sweep, is_ban, unbanned
 from jointinf.model.form import Rules, Table
+from jointinf.model.objective import Batch, pinned
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
 LONG = 2000
-"""Shorter tables make small diagrams."""
+"""Shorter tables make small circuits. For longer ones, building the circuit takes as long as a thousand items."""
 
 
-class Lexicon:
+class Lexicon(Sweep):
     """Each row's cost is a product of the costs with a matrix that marks the row's slots."""
-
-    name = "table"
 
     @classmethod
     def of(cls, rules: Rules) -> Self | None:
@@ -29,27 +31,41 @@ class Lexicon:
     def __init__(self, rules: Rules, table: Table) -> None:
         from scipy.sparse import csr_array
 
-        rows = np.array(table.rows)[:, np.argsort(table.scope)]
+        rows = matrix(table.rows, rules.n_user)[:, np.argsort(table.scope)]
         self._rows = rows = rows[unbanned(rules)[rows + rules.starts[:-1]].all(1)]
         self._known = set(map(tuple, rows.tolist()))
         slots, firsts = (rows + rules.starts[:-1]).ravel(), np.arange(len(rows) + 1) * rules.n_user
         self._matrix = csr_array((np.ones(rows.size), slots, firsts), shape=(len(rows), rules.n_slots))
-        self.edges = max(1, rows.size)
-
-    def accepts(self, offsets: Ints) -> Bools:
-        return np.array([tuple(row) in self._known for row in offsets.tolist()])
+        self._readings = lru_cache(maxsize=16)(self._grouped)
+        super().__init__(rules, "table", 4 * rows.size, weighs=True)
 
     def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
-        offsets, found = np.zeros((len(costs), self._rows.shape[1]), dtype=np.int64), np.zeros(len(costs), dtype=bool)
+        rules = self.rules
+        offsets, found = np.zeros((len(costs), rules.n_user), dtype=np.int64), np.zeros(len(costs), dtype=bool)
         for item, row in enumerate(costs if len(self._rows) else ()):
-            totals = self._matrix @ row
-            offsets[item], found[item] = self._rows[totals.argmin()], totals.min() < math.inf
+            free = np.flatnonzero(row == 0)
+            if len(free) == rules.n_user and (rules.owners[free] == np.arange(rules.n_user)).all():
+                offsets[item] = free - rules.starts[:-1]
+                found[item] = tuple(offsets[item].tolist()) in self._known
+            if not found[item]:
+                totals = self._matrix @ row
+                offsets[item], found[item] = self._rows[totals.argmin()], totals.min() < math.inf
         return offsets, found
 
-    def log_evidence(self, costs: Floats) -> Floats:
-        return np.array([np.logaddexp.reduce(-(self._matrix @ row)) for row in costs])
+    def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
+        totals, shares = np.zeros(len(batch)), np.zeros((len(batch), self.rules.n_slots * marginals))
+        costs = pinned(self.rules, batch.costs, batch.given)
+        for item, fixed in enumerate(batch.fixed(self.rules)):
+            readings = self._readings(fixed.tobytes())
+            logs = -(readings @ costs[item])
+            totals[item] = np.logaddexp.reduce(logs)
+            if marginals and totals[item] > -math.inf:
+                shares[item] = np.exp(logs - totals[item]) @ readings
+        return totals, shares
 
-    def marginals(self, costs: Floats) -> Floats:
-        with np.errstate(invalid="ignore"):
-            pairs = zip(costs, self.log_evidence(costs), strict=True)
-            return np.array([np.exp(-(self._matrix @ row) - total) @ self._matrix for row, total in pairs])
+    def _grouped(self, fixed: bytes) -> Any:
+        """The matrix with one row for each assignment of some variables."""
+        readings, places = distinct(self._rows[:, np.frombuffer(fixed, dtype=bool)])
+        one_each = np.zeros(len(readings), dtype=np.int64)
+        one_each[places] = np.arange(len(places))
+        return self._matrix[one_each]

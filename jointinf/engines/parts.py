@@ -5,47 +5,24 @@ from typing import Self
 import numpy as np
 
 from jointinf.deadline import Deadline
-from jointinf.engines import Engine, Outcomes
+from jointinf.engines import Engine, Goal, Outcomes, Traits
 from jointinf.engines.combine import Stream, combined
-from jointinf.inputs.costs import Batch
-from jointinf.inputs.given import Given
-from jointinf.inputs.request import Goal
 from jointinf.model.form import Rules
+from jointinf.model.objective import Batch
 from jointinf.passes.components import Family
 from jointinf.results.verdict import Answers, Reason, Status, Verdict, joint
-from jointinf.runtime.arrays import Ints
+from jointinf.runtime.arrays import Floats, Ints
 
 
-def share(family: Family, batch: Batch) -> Batch:
-    """A family's share of a batch: an item for each item and part, the parts running fastest."""
-    whole, rules, n = family.whole, family.rules, len(batch) * len(family.variables)
-    if rules is whole:
-        return batch
-    best = batch.best[:, family.scorable] - whole.starts[family.scorable] + rules.starts[:-1]
-    given = None
-    if batch.given is not None:
-        column = np.full(whole.n_user, -1)
-        column[batch.given.variables] = np.arange(len(batch.given.variables))
-        if (variables := np.flatnonzero((column[family.variables] >= 0).any(0))).size:
-            columns = column[family.variables[:, variables]]
-            known = (batch.given.known[:, columns] & (columns >= 0)).reshape(n, -1)
-            lower = rules.lowest[variables]
-            given = Given(variables, np.where(known, batch.given.values[:, columns].reshape(n, -1), lower), known)
-    costs = batch.costs.take(family.slots, 1).reshape(n, rules.n_slots)
-    observed = batch.observed.take(family.scorable, 1).reshape(n, rules.n_scorable)
-    return Batch(costs, observed, best.reshape(observed.shape), given)
-
-
-class PartsEngine:
+class Parts(Engine):
     """The best reading is the best of each part, and it is unique exactly when each part's is."""
 
     def __init__(self, rules: Rules, parts: list[tuple[Family, Engine]]) -> None:
         self.rules, self._parts = rules, parts
-        self._plain = joint([Verdict(Status.OPTIMAL, engine.name) for _, engine in parts])
-        self.name = self._plain.backend
+        self._plain = joint([Verdict(Status.OPTIMAL, engine.traits.name) for _, engine in parts])
         copies = max(len(family.variables) for family, _ in parts)
-        fewest, most = (min(engine.chunk[i] for _, engine in parts) for i in (0, 1))
-        self.chunk = max(1, fewest // copies), most
+        _, fewest, most, weighs = map(min, zip(*[engine.traits for _, engine in parts], strict=True))
+        self.traits = Traits(self._plain.backend, max(1, fewest // copies), most, weighs)
 
     def fresh(self) -> Self:
         return type(self)(self.rules, [(family, engine.fresh()) for family, engine in self._parts])
@@ -53,7 +30,7 @@ class PartsEngine:
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
         deadline, streams = Deadline(goal.time_limit), []
         for family, engine in self._parts:
-            shared = share(family, batch)
+            shared = family.share(batch)
             for row, numbers in enumerate(family.variables):
                 own = goal._replace(unique=None if goal.unique is None else goal.unique[numbers])
                 streams.append(Stream(engine, shared.part(slice(row, row + 1)), own, numbers, deadline))
@@ -66,9 +43,9 @@ class PartsEngine:
         notable: dict[int, list[Verdict]] = {}
         for (family, engine), answers in zip(self._parts, self._solve(batch, goal), strict=True):
             copies = len(family.variables)
-            merged.values[:, family.variables] = answers.values.reshape(n, *family.variables.shape)
+            family.put_values(merged.values, answers.values)
             seconds += np.reshape(answers.seconds, (n, copies)).sum(1)
-            plain = Verdict(Status.OPTIMAL, engine.name)
+            plain = Verdict(Status.OPTIMAL, engine.traits.name)
             for row in [row for row, verdict in enumerate(answers.verdicts) if verdict != plain]:
                 verdict = answers.verdicts[row].renumbered(family.variables[row % copies])
                 notable.setdefault(row // copies, [self._plain]).append(verdict)
@@ -77,9 +54,18 @@ class PartsEngine:
         merged.seconds = seconds.tolist()
         return merged
 
+    def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
+        totals, shares = np.zeros(len(batch)), np.zeros((len(batch), self.rules.n_slots * marginals))
+        for family, engine in self._parts:
+            own_totals, own_shares = engine.weigh(family.share(batch), marginals)
+            totals += own_totals.reshape(len(batch), -1).sum(1)
+            if marginals:
+                family.put_slots(shares, own_shares)
+        return totals, shares
+
     def _solve(self, batch: Batch, goal: Goal) -> list[Answers]:
         """Each family's answers, in the order of its share."""
-        jobs = [_Job(family, engine, share(family, batch), goal) for family, engine in self._parts]
+        jobs = [_Job(family, engine, family.share(batch), goal) for family, engine in self._parts]
         if goal.time_limit is None:
             for job in jobs:
                 job.run(np.arange(len(job.batch)), None)

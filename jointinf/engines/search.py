@@ -4,24 +4,24 @@ import time
 from typing import Self
 
 from jointinf.backend import Solver
-from jointinf.engines import Outcomes
+from jointinf.engines import Engine, Goal, Outcomes, Traits
 from jointinf.engines.unique import accepted
-from jointinf.inputs.costs import Batch
-from jointinf.inputs.request import Goal
 from jointinf.model.form import Rules
+from jointinf.model.objective import Batch
 from jointinf.results.verdict import Answers
 
 
-class SearchEngine:
+class Search(Engine):
     """Keeps idle solvers, so that each thread gets its own and a warm one is used again."""
 
     def __init__(self, rules: Rules, name: str, solver: Solver) -> None:
-        self.rules, self.name, self._model = rules, name, solver
+        self.rules, self._model = rules, solver
         self._idle = [solver.fresh()]
-        self.chunk = (1, 64) if self._idle[0] is solver else (32, 512)
+        # A solver with a state of its own takes as long to make as some dozens of items take to solve.
+        self.traits = Traits(name, 1, 64) if self._idle[0] is solver else Traits(name, 32, 512)
 
     def fresh(self) -> Self:
-        return type(self)(self.rules, self.name, self._model)
+        return type(self)(self.rules, self.traits.name, self._model)
 
     def _borrow(self) -> Solver:
         try:
@@ -34,7 +34,7 @@ class SearchEngine:
         solver = self._borrow()
         for index in range(len(batch)):
             start = time.perf_counter()
-            outcomes = accepted(solver, self.name, batch.item(index), goal)
+            outcomes = accepted(solver, self.rules, self.traits.name, batch.item(index), goal)
             values, verdict = next(outcomes)
             outcomes.close()
             if values is not None:
@@ -48,6 +48,6 @@ class SearchEngine:
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
         solver = self._borrow()
         try:
-            yield from accepted(solver, self.name, batch.item(0), goal)
+            yield from accepted(solver, self.rules, self.traits.name, batch.item(0), goal)
         except GeneratorExit:
             self._idle.append(solver)

@@ -6,15 +6,15 @@ import numpy as np
 
 from jointinf.backend import Item, Solver
 from jointinf.deadline import Deadline, TimeUp
-from jointinf.engines import Outcomes
-from jointinf.inputs.request import Goal
+from jointinf.engines import Goal, Outcomes
+from jointinf.model.form import Rules
 from jointinf.results.verdict import Reason, Rejection, Status, Verdict
 
 RESERVE = 0.1
 """The share of a time limit that is kept back, to check a reading that the search ends on."""
 
 
-def accepted(solver: Solver, name: str, item: Item, goal: Goal) -> Outcomes:
+def accepted(solver: Solver, rules: Rules, name: str, item: Item, goal: Goal) -> Outcomes:
     """Take the solver's readings in order, and pass over those that have a second completion.
 
     The nogood that moves the search past a rejected reading lives in this one stream, and ends with it.
@@ -41,6 +41,8 @@ def accepted(solver: Solver, name: str, item: Item, goal: Goal) -> Outcomes:
                     deadline.shift(-reserve)
                 if other is None:
                     found = Status.OPTIMAL if proved else Status.FEASIBLE
+                    # A solver that states no gap has proved only that no cost is negative.
+                    gap = gap if proved or gap else float(item.costs[rules.slots(values)].sum())
                     yield values, Verdict(found, name, None, gap, tuple(rejected))
                 elif len(rejected) == goal.max_rounds:
                     status, reason = Status.UNKNOWN, Reason.MAX_ROUNDS

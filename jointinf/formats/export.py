@@ -3,15 +3,15 @@
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jointinf.formats import mzn, wcnf
-from jointinf.inputs.costs import Priced
 from jointinf.model.form import Rules
+from jointinf.model.objective import Batch
 from jointinf.optimiser import FIRST_CAP, Query, integer_weights
 from jointinf.runtime.files import write_atomically
 from jointinf.sat.cnf import Cnf
@@ -19,12 +19,17 @@ from jointinf.sat.cnf import Cnf
 _TOO_MANY_CLAUSES = "Narrow the domains. A .mzn file needs no clauses, if the numbers fit 32 bits."
 
 
-def export(path: str | os.PathLike[str], rules: Rules, priced: Priced, some_cost: Callable[[], float]) -> None:
-    """`some_cost` gives the cost of any solution, or infinity; it is asked only if some costs are huge."""
+def export(
+    path: str | os.PathLike[str], rules: Rules, batch: Batch, shown: Sequence[int], some_cost: Callable[[], float]
+) -> None:
+    """The comments list the variables in `shown`.
+
+    `some_cost` gives the cost of any solution, or infinity; it is asked only if some costs are huge.
+    """
     suffix = Path(path).suffix.lower()
     if suffix not in (".wcnf", ".mzn"):
         raise ValueError(f"export writes .wcnf or .mzn files, so it cannot tell what {os.fspath(path)!r} should be.")
-    item, hopeless = priced.batch.item(0), priced.peaks[0] == -math.inf
+    item, hopeless = batch.item(0), batch.peaks[0] == -math.inf
     forbidden = (item.costs == math.inf) | hopeless[rules.owners]
     costs = np.where(forbidden, 0.0, item.costs)
     # No optimum pays more than a known solution does, so a cap above that leaves every optimum as it is.
@@ -41,16 +46,16 @@ def export(path: str | os.PathLike[str], rules: Rules, priced: Priced, some_cost
             mzn.rules_text(rules, mzn.GECODE, "Narrow the domains, or export a .wcnf file.")
             + mzn.query_text(rules, query),
         )
-        places = [{"answer": variable} for variable in range(rules.n_user)]
+        places = [{"answer": variable} for variable in shown]
     else:
         cnf = Cnf(rules, advice=_TOO_MANY_CLAUSES)
         mark, body = "c", wcnf.text(cnf, query)
-        places = [wcnf.where(cnf, variable) for variable in range(rules.n_user)]
-    offset = float(priced.peaks[0][~hopeless].sum())
+        places = [wcnf.where(cnf, variable) for variable in shown]
+    offset = float(batch.peaks[0][~hopeless].sum())
     header: list[tuple[str, Any]] = [
         ("jointinf", {"offset": offset, "scale": scale, "tolerance": len(item.observed) / scale})
     ]
-    header += [("variable", {"name": name, **place}) for name, place in zip(rules.names, places, strict=True)]
+    header += [("variable", {"name": rules.names[v], **place}) for v, place in zip(shown, places, strict=True)]
     # JSON escapes quotes, line breaks and all that is not ASCII, so a name cannot leave its comment.
     comments = "".join(f"{mark} {kind} {json.dumps(fields)}\n" for kind, fields in header)
     write_atomically(path, (comments + body).encode("ascii"))

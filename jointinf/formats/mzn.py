@@ -58,10 +58,10 @@ def query_text(rules: Rules, query: Query, sparse: bool = False) -> str:
     """One item's facts, nogoods, objective and search. `sparse` is for a solver to which a domain's holes are free."""
     lines = [f"constraint v{variable} = {value};" for variable, value in query.given.items()]
     lines += [_any([_differs(rules, *fact) for fact in nogood.items()]) for nogood in query.nogoods]
-    for slot in np.flatnonzero(query.forbidden):
-        lines.append(f"constraint v{rules.owners[slot]} != {slot - rules.shifts[rules.owners[slot]]};")
+    banned = np.flatnonzero(query.forbidden)
+    lines += [f"constraint v{v} != {x};" for v, x in zip(rules.owners[banned], rules.values(banned), strict=True)]
     tables = {
-        variable: query.weights[rules.starts[variable] : rules.starts[variable + 1]].tolist()
+        variable: query.weights[rules.row(variable)].tolist()
         for variable in np.unique(rules.owners[query.weights > 0]).tolist()
     }
     declarations, costs, searches = (_sparse_costs if sparse else _ranked_costs)(rules, tables)

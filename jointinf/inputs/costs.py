@@ -8,52 +8,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from jointinf.backend import Item
 from jointinf.inputs.blocks import Block
-from jointinf.inputs.given import Given
 from jointinf.model.form import Rules
+from jointinf.model.objective import Batch, Given
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
 MAX_ROW_SUM = 1.01
 
 # The ufuncs' own methods skip a Python wrapper, which shows when one small item takes 100 microseconds.
 _least, _most, _total = np.minimum.reduce, np.maximum.reduce, np.add.reduce
-
-
-@dataclass(slots=True)
-class Batch:
-    """What engines search. Each array has a leading item axis."""
-
-    costs: Floats
-    """For each slot, as in `Item`."""
-    observed: Bools
-    """For each scorable variable."""
-    best: Ints
-    """For each scorable variable, its first slot of cost 0."""
-    given: Given | None = None
-
-    def __len__(self) -> int:
-        return len(self.costs)
-
-    def item(self, index: int) -> Item:
-        observed = self.observed[index].nonzero()[0]
-        given = {} if self.given is None else self.given.facts(index)
-        return Item(self.costs[index], observed, self.best[index].take(observed), given)
-
-    def part(self, items: slice | Ints) -> Self:
-        given = None if self.given is None else self.given.part(items)
-        return type(self)(self.costs[items], self.observed[items], self.best[items], given)
-
-
-@dataclass(slots=True)
-class Priced:
-    """A batch, with what it takes to get from its costs back to probabilities."""
-
-    batch: Batch
-    peaks: Floats
-    """For each scorable variable, the log-probability of its likeliest value: -inf if none is possible."""
-    zeros: Bools | None
-    """With `top_k`, the slots that would be forbidden without it."""
 
 
 @dataclass(slots=True)
@@ -66,6 +29,8 @@ class Evidence:
     refuse_uniform: bool
     items: Sequence[int] | None
     """What errors call each item; None for a single one."""
+    tables: Sequence[Floats] = ()
+    """Each factor's checked weights, of shape (items, places, combinations); an axis that all share has size 1."""
 
     def __len__(self) -> int:
         return 1 if self.items is None else len(self.items)
@@ -76,6 +41,7 @@ class Evidence:
             blocks=[block.part(items) for block in self.blocks],
             given=None if self.given is None else self.given.part(items),
             items=None if self.items is None else self.items[items],
+            tables=[table if len(table) == 1 else table[items] for table in self.tables],
         )
 
     def check(self, rules: Rules) -> None:
@@ -83,12 +49,22 @@ class Evidence:
         for block in self.blocks:
             self._read(rules, block)
 
-    def price(self, rules: Rules) -> Priced:
+    def require_rows(self, rules: Rules, observed: Bools) -> None:
+        """Raise unless every compiled variable is part of each item's reading."""
+        if not observed.all():
+            item, variable = np.argwhere(~observed)[0].tolist()
+            where = "" if self.items is None else f" in item {self.items[item]}"
+            raise ValueError(
+                f"{rules.names[variable]}{where} has no scores, but a posterior needs a row for every compiled "
+                "variable. If it is padding or a sub-word piece, remove it: posterior_ragged(build, scores, "
+                "mask=...), with the mask off there. Only a real place that was not read takes a uniform row, "
+                "observed, and the confidence then covers its value too."
+            )
+
+    def price(self, rules: Rules) -> Batch:
         """Check and convert the scores."""
-        n, shape = len(self), (len(self), rules.n_scorable)
-        costs, peaks, observed = np.zeros((n, rules.n_slots)), np.zeros(shape), np.zeros(shape, dtype=bool)
-        best = rules.starts[None, :-1].repeat(n, 0)
-        zeros = None if self.top_k is None else np.zeros(costs.shape, dtype=bool)
+        batch = Batch.free(rules, len(self), self.given)
+        zeros = batch.zeros = None if self.top_k is None else np.zeros(batch.costs.shape, dtype=bool)
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             for block in self.blocks:
                 rows, summary, items, variables = self._read(rules, block)
@@ -102,12 +78,12 @@ class Evidence:
                 if zeros is not None:
                     _windows(zeros, block.domain.size)[items, starts] = rows == math.inf
                     np.put_along_axis(rows, (-logs).argsort(1, kind="stable")[:, self.top_k :], math.inf, 1)
-                _windows(costs, block.domain.size)[items, starts] = rows
+                _windows(batch.costs, block.domain.size)[items, starts] = rows
                 at = items * rules.n_scorable + variables
-                peaks.put(at, peak)
-                observed.put(at, True)
-                best.put(at, starts + likeliest)
-        return Priced(Batch(costs, observed, best, self.given), peaks, zeros)
+                batch.peaks.put(at, peak)
+                batch.observed.put(at, True)
+                batch.best.put(at, starts + likeliest)
+        return batch
 
     def _read(self, rules: Rules, block: Block) -> tuple[Floats, Floats, Ints, Ints]:
         """The observed rows, checked; each one's greatest logit or sum; and their items and variables."""

@@ -1,6 +1,6 @@
 """Check the hard facts of each item."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,24 +10,10 @@ from jointinf.inputs.tables import Header
 from jointinf.inputs.unpack import UnevenRows, Unpacker
 from jointinf.labels import Labels
 from jointinf.model.catalogue import Catalogue
+from jointinf.model.objective import Given
 from jointinf.runtime.arrays import Bools, Ints
 
 _SOME = "If it stands for a value that is not known, mask it: np.ma.array(values, mask=unknown)."
-
-
-class Given(NamedTuple):
-    """`values[item, j]` is the value of `variables[j]` wherever `known` says so."""
-
-    variables: Ints
-    values: Ints
-    known: Bools
-
-    def part(self, items: slice | Ints) -> Self:
-        return type(self)(self.variables, self.values[items], self.known[items])
-
-    def facts(self, item: int) -> dict[int, int]:
-        known = self.known[item]
-        return dict(zip(self.variables[known].tolist(), self.values[item][known].tolist(), strict=True))
 
 
 def read_given(catalogue: Catalogue, found: list[Pair], items: int | None, unpacker: Unpacker) -> Given | None:

@@ -7,14 +7,17 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from jointinf.engines import Goal
+from jointinf.factors import Factor
 from jointinf.inputs.blocks import Block, Layout, blocks, stacked, with_labels
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.given import read_given
+from jointinf.inputs.sequences import Group
 from jointinf.inputs.unpack import Unpacker
-from jointinf.model.catalogue import Catalogue, flatten
-from jointinf.model.form import Rules
-from jointinf.runtime.arrays import Bools
+from jointinf.inputs.weights import tables_for
+from jointinf.model.catalogue import flatten
+from jointinf.model.snapshot import Snapshot
 
 
 class Options(TypedDict, total=False):
@@ -25,6 +28,8 @@ class Options(TypedDict, total=False):
     that it must determine."""
     given: Any
     """Hard facts for this item, in the forms of `probs`, as numbers or labels. A masked array gives only some."""
+    weights: Any
+    """Other tables for this item's factors: a dict from each `Factor`, or its name, to its weights."""
     top_k: int | None
     """Each observed variable may take only its k likeliest values."""
     time_limit: float | None
@@ -33,31 +38,28 @@ class Options(TypedDict, total=False):
     """How many readings `unique` may reject before the status is `unknown`; 10,000 by default."""
 
 
-class Goal(NamedTuple):
-    """What an engine is to find, and the effort that it may spend."""
-
-    unique: Bools | None = None
-    """Which of the user's variables a reading must determine."""
-    time_limit: float | None = None
-    max_rounds: int = 10_000
-
-
 _PLAIN = Goal()
 
 
 class Reader:
     """Reads `probs` and the options of calls on one model."""
 
-    def __init__(self, rules: Rules, catalogue: Catalogue, shape: tuple[int, ...]) -> None:
-        self._rules, self._catalogue = rules, catalogue
-        self.whole = Layout(catalogue, catalogue.variables[: rules.n_scorable], shape)
-        self._everything = np.ones(rules.n_user, dtype=bool)
+    def __init__(self, model: Snapshot, shape: tuple[int, ...]) -> None:
+        self._rules, self._catalogue, self._factors = model.rules, model.catalogue, model.factors
+        self.whole = Layout(model.catalogue, model.catalogue.variables[: model.rules.n_scorable], shape)
+        self._everything = np.ones(model.rules.n_user, dtype=bool)
 
-    def read(
-        self, probs: Any, options: Options, batched: bool, items: Sequence[int] | None = None
-    ) -> tuple[Evidence, Goal]:
-        """`probs` may already be a list of `Pair`. `items` renumbers a batch's items in errors."""
-        found = probs if isinstance(probs, Parsed) else pairs(probs, "probs")
+    def read(self, probs: Any, options: Options, batched: bool) -> tuple[Evidence, Goal]:
+        """`probs` is what a user passes; or `Parsed`, from `solve`; or a `Group` of ragged items."""
+        items: Sequence[int] | None = None
+        if type(probs) is Group:
+            # The options must make sense for one item: an item axis would run over a group that the caller never sees.
+            try:
+                self.read(probs.first, options, False)
+            except ValueError as error:
+                raise ValueError(f"In item {probs.indices[0]}: {error}") from None
+            probs, items = probs.scores, probs.indices
+        found, factors = probs[:2] if type(probs) is Parsed else (pairs(probs, "probs"), self._factors)
         unpacker = Unpacker(self._catalogue.by_name)
         parts = (
             blocks(self.whole, probs, batched, unpacker) if found is None else self._blocks(found, batched, unpacker)
@@ -67,19 +69,19 @@ class Reader:
             if len(counts) != 1:
                 raise ValueError(f"A batch needs scores with one number of items, but these have {counts}.")
             items = range(counts[0]) if items is None else items
+        n_items, weights = None if items is None else len(items), options.get("weights")
+        tables = tables_for(factors, weights, n_items) if factors or weights is not None else ()
         if not options:
-            return Evidence(parts, None, None, False, items), _PLAIN
+            return Evidence(parts, None, None, False, items, tables), _PLAIN
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"There is no option {min(unknown)!r}. There are {', '.join(Options.__annotations__)}.")
         goal, top_k, given = self._goal(options), options.get("top_k"), options.get("given")
         if given is not None:
             facts = pairs(given, "given")
             facts = [Pair(self.whole.members, self.whole.shape, given)] if facts is None else facts
-            given = read_given(
-                with_labels(self._catalogue, parts), facts, None if items is None else len(items), unpacker
-            )
+            given = read_given(with_labels(self._catalogue, parts), facts, n_items, unpacker)
         top_k = None if top_k is None else whole_number("top_k", top_k, 1)
-        return Evidence(parts, given, top_k, goal.unique is not None, items), goal
+        return Evidence(parts, given, top_k, goal.unique is not None, items, tables), goal
 
     def _blocks(self, found: list[Pair], batched: bool, unpacker: Unpacker) -> list[Block]:
         layouts = [(Layout(self._catalogue, pair.members, pair.shape), pair) for pair in stacked(found, batched)]
@@ -108,8 +110,12 @@ class Reader:
         return Goal(targets, seconds, whole_number("max_rounds", options.get("max_rounds", _PLAIN.max_rounds), 0))
 
 
-class Parsed(list[Pair]):
-    """Scores that are already in pairs."""
+class Parsed(NamedTuple):
+    """Scores that are already in pairs, with the caller's own objects, of which a cached problem holds copies."""
+
+    pairs: list[Pair]
+    factors: tuple[Factor, ...]
+    scored: Sequence[Any]
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

@@ -41,7 +41,7 @@ class Unpacker:
         """The data with the axes (items, the variables' axes, columns). `path` is its place in nested lists."""
         if type(data) is Unpacked:
             return data
-        found = self._table(data, target, path)
+        found = self.table(data, target, path)
         if not isinstance(found, Table):
             return Unpacked(found, None)
         table, shape = tables.unnested(arranged(found, target, self._known)), target.shape
@@ -72,8 +72,8 @@ class Unpacker:
             raise ValueError(complaint)
         return flags.astype(bool, copy=False)
 
-    def _table(self, data: Any, target: Target, path: tuple[int, ...]) -> Table | NDArray[Any]:
-        """An array where the data has no labels."""
+    def table(self, data: Any, target: Target, path: tuple[int, ...] = ()) -> Table | NDArray[Any]:
+        """The data as it stands, with its labels; a plain array if it has none."""
         if isinstance(data, np.ndarray | np.void):
             return tables.from_records(data) if data.dtype.names else as_array(data)
         if isinstance(data, list | tuple):
@@ -96,14 +96,14 @@ class Unpacker:
             raise TypeError("Scores cannot lie inside a list or other Scores. Stack the numbers, and wrap them once.")
         if tables.is_columnar(data):
             found = tables.from_columnar(data)
-            return found if isinstance(found, Table) else self._table(found, target, path)
+            return found if isinstance(found, Table) else self.table(found, target, path)
         return as_array(data)
 
     def _from_dict(self, data: Mapping[Any, Any], target: Target, header: type[list[Any]]) -> Table:
         """Each entry is a column."""
         if all(type(entry) is float for entry in data.values()):
             return Table(np.array(list(data.values())), [header(data)])
-        parts = [self._table(entry, target, ()) for entry in data.values()]
+        parts = [self.table(entry, target, ()) for entry in data.values()]
         columns = [part if isinstance(part, Table) else Table(part, [None] * part.ndim) for part in parts]
         _check_even([column.numbers for column in columns])
         axes = []

@@ -17,7 +17,7 @@ from jointinf.model import functions, global_constraints
 from jointinf.model.builder import Builder, Sum, Test, Truth, of
 from jointinf.model.form import AllDifferent, Linear
 from jointinf.model.private import Negation, Variable, negated
-from jointinf.model.scan import children
+from jointinf.model.scan import children, is_plain
 
 _RANGES = {"==": (0, 0), "!=": (0, 0), "<=": (None, 0), "<": (None, -1), ">=": (0, None), ">": (1, None)}
 
@@ -172,7 +172,12 @@ class Translator:
         return self.value(self.decomposed(expr))
 
     def _element(self, array: Any, indices: list[Sum]) -> Sum:
-        out, entries = self.out, self.values(array)
+        out = self.out
+        if len(indices) == 1 and is_plain(array):
+            table = tuple(array.tolist() if isinstance(array, np.ndarray) else array)
+            if found := functions.tabulate(out, functions.Entry(table), indices):
+                return found
+        entries = self.values(array)
         shape = array.shape if len(indices) > 1 else (len(entries),)
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 

@@ -181,6 +181,18 @@ class Rules:
         """The variable of each slot."""
         return np.repeat(np.arange(self.n_scorable), self.sizes[: self.n_scorable])
 
+    def row(self, variable: int) -> slice:
+        """The slots of a scorable variable."""
+        return slice(self.starts.item(variable), self.starts.item(variable + 1))
+
+    def slots(self, values: Ints) -> Ints:
+        """The slots that solutions take. Their last axis runs over the user's variables."""
+        return values[..., : self.n_scorable] + self.shifts
+
+    def values(self, slots: Ints) -> Ints:
+        """The value that each slot stands for."""
+        return slots - self.shifts.take(self.owners.take(slots))
+
     def span(self, terms: Terms) -> tuple[int, int]:
         """The least and greatest sum of some terms."""
         return span(terms, self.lower, self.upper)

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
+from typing import Any
 
 from jointinf.model.builder import LISTED_SIZE, Builder, Sum, Truth, of
 from jointinf.model.form import Product, Table
@@ -21,27 +24,46 @@ def tabulate(out: Builder, function: Callable[..., int | None], args: Sequence[S
         return None
     if len(scope) > 1 and math.prod(map(out.size, scope)) > TABULATED_ROWS:
         return None
-    columns = [[(scope.index(v), out.amounts(v, weight)) for v, weight in arg.terms] for arg in args]
-    rows = list(product(*[range(out.size(variable)) for variable in scope]))
-    inputs = [
-        [arg.constant + sum([table[row[i]] for i, table in terms]) for row in rows]
-        for arg, terms in zip(args, columns, strict=True)
-    ]
-    results = list(map(function, *inputs))
+    sizes = tuple(map(out.size, scope))
+    inputs = tuple([(a.constant, *[(scope.index(v), out.amounts(v, weight)) for v, weight in a.terms]) for a in args])
+    rows, results, defined = _cases(function, inputs, sizes)
     if not scope:
-        return Sum(results[0] or 0, (), (results[0] is not None,))
+        return Sum(results[0], (), (bool(defined),))
     picker = scope[0]
     if len(scope) > 1:
+        key = "table", tuple(scope), rows
+        picker = out.define(key, 0, len(results) - 1, lambda h: out.add(Table((*scope, h), rows)), listed=True)
+    return out.lookup(picker, results)._replace(guards=(out.literal(picker, defined),))
+
+
+@lru_cache(maxsize=64)
+def _cases(
+    function: Callable[..., int | None], inputs: tuple[tuple[Any, ...], ...], sizes: tuple[int, ...]
+) -> tuple[tuple[tuple[int, ...], ...], tuple[int, ...], int]:
+    """For several variables, rows of their offsets and a result's code; the results; and a mask of those defined.
+
+    For one variable its offset is the code. Each input is a constant, then (position, amounts) for each variable.
+    """
+    rows = list(product(*map(range, sizes)))
+    columns = [[constant + sum([table[row[i]] for i, table in terms]) for row in rows] for constant, *terms in inputs]
+    results, coded = list(map(function, *columns)), []
+    if len(sizes) > 1:
         distinct = sorted(set(results), key=lambda result: (result is None, result))
         codes = {result: code for code, result in enumerate(distinct)}
-        table = tuple([(*row, codes[result]) for row, result in zip(rows, results, strict=True)])
-        key = "table", tuple(scope), table
-        picker = out.define(key, 0, len(codes) - 1, lambda h: out.add(Table((*scope, h), table)), listed=True)
-        results = distinct
-    defined = sum(1 << offset for offset, result in enumerate(results) if result is not None)
+        results, coded = distinct, [(*row, codes[result]) for row, result in zip(rows, results, strict=True)]
+    defined = int("".join(["01"[result is not None] for result in reversed(results)]), 2)
     filler = next((result for result in results if result is not None), 0)
-    value = out.lookup(picker, tuple([filler if result is None else result for result in results]))
-    return value._replace(guards=(out.literal(picker, defined),))
+    return tuple(coded), tuple([filler if result is None else result for result in results]), defined
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The function that looks an index up in a table of integers. Equal tables make equal functions."""
+
+    table: tuple[int, ...]
+
+    def __call__(self, index: int) -> int | None:
+        return int(self.table[index]) if 0 <= index < len(self.table) else None
 
 
 def select(out: Builder, cases: Sequence[tuple[Truth, Sum]]) -> Sum:

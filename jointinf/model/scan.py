@@ -30,7 +30,20 @@ def leaves(nested: Iterable[Any]) -> Iterator[Any]:
 def children(expr: Any) -> list[Any]:
     """The expressions directly inside an expression."""
     args = expr.args[:1] if expr.name in _CONSTANT_TAIL else expr.args
-    return [arg for arg in leaves(args) if isinstance(arg, Expression)]
+    found = []
+    for arg in args:
+        if isinstance(arg, Expression):
+            found.append(arg)
+        elif isinstance(arg, list | tuple) or (isinstance(arg, np.ndarray) and arg.dtype == object):
+            found += [] if is_plain(arg) else [leaf for leaf in leaves([arg]) if isinstance(leaf, Expression)]
+    return found
+
+
+def is_plain(array: Any) -> bool:
+    """Whether a list or array holds nothing but integers. A look-up table may be long, and used at every place."""
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind in "iub" or set(map(type, array.ravel().tolist())) <= {int, np.int64}
+    return set(map(type, array)) <= {int, np.int64}
 
 
 class Scanner:

@@ -1,18 +1,21 @@
 """Check a CPMpy model and take the flat snapshot that everything else works from."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import cpmpy as cp
 import numpy as np
 from cpmpy.expressions.core import Expression, Operator
 
 from jointinf.errors import TooLargeError
+from jointinf.factors import Factor
 from jointinf.model.builder import Builder, of
 from jointinf.model.catalogue import Catalogue, check_variables
 from jointinf.model.expressions import Translator
 from jointinf.model.form import Rules
+from jointinf.model.indexing import index_variables
 from jointinf.model.private import is_described
 from jointinf.model.scan import Scanner, leaves, name_clash
 from jointinf.runtime.limits import MAX_BOUND, MAX_SCORED_DOMAIN, MAX_SLOTS
@@ -53,44 +56,64 @@ def check_model(model: Any) -> None:
         )
 
 
+class Snapshot(NamedTuple):
+    """All that is kept of a model."""
+
+    rules: Rules
+    catalogue: Catalogue
+    factors: tuple[Factor, ...]
+    places: list[list[int]]
+    """For each factor, the index variable of each of its places."""
+
+
 def snapshot(
-    model: Any, scored: Sequence[Any], also_scorable: Callable[[Any], bool] = lambda _: False
-) -> tuple[Rules, Catalogue]:
+    model: Any,
+    scored: Sequence[Any],
+    factors: tuple[Factor, ...] = (),
+    also_scorable: Callable[[Any], bool] = lambda _: False,
+) -> Snapshot:
     """Flatten a model. `scored`, then the model's variables that pass `also_scorable`, get slots."""
     check_model(model)
-    constraints, texts, scanner, deep = _scan(model)
+    statements, texts, scanner, deep = _scan(model, factors)
     variables, n_scorable = _ordered(scored, scanner.variables, also_scorable)
-    _check_sizes(variables, n_scorable)
+    _check_sizes(variables, n_scorable, factors)
 
     out = Builder([(variable.lb, variable.ub) for variable in variables], n_scorable)
     numbers = {id(scanner.variables.get(v.name, v)): of(number) for number, v in enumerate(variables)}
-    translator = Translator(out, numbers)
-    for origin, constraint in enumerate(constraints):
+    translator, places = Translator(out, numbers), []
+    for origin, statement in enumerate(statements):
         with _naming(texts, origin):
             out.begin(origin)
             for part in deep[origin]:
                 translator.value(part)
-            translator.require(constraint)
+            if isinstance(statement, Factor):
+                scope = statement.scope
+                places.append(index_variables(translator, scope.arguments, scope.lows, scope.sizes, n_scorable))
+            else:
+                translator.require(statement)
     names = [variable.name for variable in variables]
     domains = tuple(out.lower), tuple(out.upper), tuple(out.listed)
-    flat = tuple(out.constraints), tuple(out.sources)
-    return Rules(*domains, n_scorable, len(variables), *flat, names, texts), Catalogue(variables)
+    rules = Rules(*domains, n_scorable, len(variables), tuple(out.constraints), tuple(out.sources), names, texts)
+    return Snapshot(rules, Catalogue(variables), factors, places)
 
 
-def model_variables(model: Any) -> list[Any]:
-    """The variables in a model's constraints."""
-    return list(_scan(model)[2].variables.values())
+def model_variables(model: Any, factors: tuple[Factor, ...]) -> list[Any]:
+    """The variables in a model's constraints and factors."""
+    return list(_scan(model, factors)[2].variables.values())
 
 
-def _scan(model: Any) -> tuple[list[Any], Texts, Scanner, list[list[Any]]]:
+def _scan(model: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, Scanner, list[list[Any]]]:
     constraints = list(_statements(model.constraints))
-    texts, scanner, deep = Texts(list(constraints)), Scanner(), []
+    texts, scanner, deep = Texts([*constraints, *factors]), Scanner(), []
     for origin, constraint in enumerate(constraints):
         with _naming(texts, origin):
             if not isinstance(constraint, Expression | bool | np.bool_):
                 raise TypeError("is not a CPMpy constraint.")
             deep.append(scanner.scan(constraint))
-    return constraints, texts, scanner, deep
+    for origin, factor in enumerate(factors, len(constraints)):
+        with _naming(texts, origin):
+            deep.append([part for argument in factor.scope.arguments for x in argument for part in scanner.scan(x)])
+    return [*constraints, *factors], texts, scanner, deep
 
 
 def _statements(nested: Any) -> Iterator[Any]:
@@ -136,8 +159,14 @@ def _ordered(
     return [*ordered.values(), *[v for name, v in in_model.items() if name not in ordered]], len(ordered)
 
 
-def _check_sizes(variables: Sequence[Any], n_scorable: int) -> None:
+def _check_sizes(variables: Sequence[Any], n_scorable: int, factors: Sequence[Factor]) -> None:
     slots = 0
+    for factor in factors:
+        if (slots := slots + len(factor.scope) * math.prod(factor.scope.sizes)) > MAX_SLOTS:
+            raise TooLargeError(
+                f"With {factor!r} the factors have {slots:,} weights over all their places. On every backend they and "
+                f"the scores may have {MAX_SLOTS:,}. Solve shorter stretches, or use fewer classes."
+            )
     for number, variable in enumerate(variables):
         if max(-variable.lb, variable.ub) > MAX_BOUND:
             raise TooLargeError(

@@ -1,12 +1,14 @@
 """Split rules into parts that share no variable, and gather the parts that have the same shape."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from jointinf.model.form import Rules
-from jointinf.runtime.arrays import Ints
+from jointinf.model.objective import Batch, Given
+from jointinf.runtime.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -29,29 +31,63 @@ class Family:
         slots: Ints = self.whole.starts[self.scorable[:, owners]] + np.arange(len(owners)) - self.rules.starts[owners]
         return slots
 
+    def share(self, batch: Batch) -> Batch:
+        """The family's share of a batch: an item for each item and part, the parts running fastest."""
+        whole, rules, n = self.whole, self.rules, len(batch) * len(self.variables)
+        given = None
+        if batch.given is not None:
+            column = np.full(whole.n_user, -1)
+            column[batch.given.variables] = np.arange(len(batch.given.variables))
+            if (variables := np.flatnonzero((column[self.variables] >= 0).any(0))).size:
+                columns = column[self.variables[:, variables]]
+                known = (batch.given.known[:, columns] & (columns >= 0)).reshape(n, -1)
+                values = np.where(known, batch.given.values[:, columns].reshape(n, -1), rules.lowest[variables])
+                given = Given(variables, values, known)
+        costs, shape = batch.costs.take(self.slots, 1).reshape(n, rules.n_slots), (n, rules.n_scorable)
+        observed, peaks = batch.observed.take(self.scorable, 1), batch.peaks.take(self.scorable, 1)
+        best = batch.best.take(self.scorable, 1) + rules.starts[:-1] - whole.starts[self.scorable]
+        return Batch(costs, observed.reshape(shape), best.reshape(shape), peaks.reshape(shape), given)
+
+    def put_values(self, whole: Ints, own: Ints) -> None:
+        """The inverse of `share`, for solutions."""
+        whole[:, self.variables] = own.reshape(len(whole), *self.variables.shape)
+
+    def put_slots(self, whole: Floats, own: Floats) -> None:
+        """The inverse of `share`, for a number on each slot."""
+        whole[:, self.slots] = own.reshape(len(whole), *self.slots.shape)
+
+
+class Partition:
+    """Union-find: the variables in groups that no scope runs across."""
+
+    def __init__(self, n: int, scopes: Iterable[Sequence[int]]) -> None:
+        self._leader = list(range(n))
+        for scope in scopes:
+            self.join(scope)
+
+    def find(self, variable: int) -> int:
+        leader = self._leader
+        while leader[variable] != variable:
+            leader[variable] = variable = leader[leader[variable]]
+        return variable
+
+    def join(self, scope: Sequence[int]) -> None:
+        root = self.find(scope[0]) if scope else 0
+        for variable in scope:
+            self._leader[self.find(variable)] = root
+
 
 def families(rules: Rules) -> list[Family]:
     """The model's independent parts. A connected model is one family of one part, with the same rules."""
-    leader = list(range(len(rules.lower)))
-
-    def find(variable: int) -> int:
-        while leader[variable] != variable:
-            leader[variable] = leader[leader[variable]]
-            variable = leader[variable]
-        return variable
-
-    scopes = [constraint.scope for constraint in rules.constraints]
-    for scope in scopes:
-        root = find(scope[0]) if scope else 0
-        for variable in scope:
-            leader[find(variable)] = root
+    n, scopes = len(rules.lower), [constraint.scope for constraint in rules.constraints]
+    find = (partition := Partition(n, scopes)).find
     # A constant's helper may be tied to none of the user's variables, and is no part of its own.
     roots = {find(variable) for variable in range(rules.n_user)}
-    for helper in range(rules.n_user, len(leader)):
+    for helper in range(rules.n_user, n):
         if find(helper) not in roots:
-            leader[find(helper)] = find(0)
+            partition.join((0, helper))
     members: dict[int, list[int]] = {}
-    for variable in range(len(leader)):
+    for variable in range(n):
         members.setdefault(find(variable), []).append(variable)
     if len(members) < 2:
         return [Family(rules, np.arange(rules.n_user)[None], rules)]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from jointinf.labels import Labels, spoken
 from jointinf.results.result import Correction, Result
@@ -27,6 +28,8 @@ class Conflict:
     """Whether dropping any one statement resolves the conflict. False only if time ran out."""
     labels: dict[str, Labels] = field(default_factory=dict, repr=False, compare=False)
     """The labels of the variables that have some."""
+    weights: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    """For the arguments of some factors, the values, or labels, whose weight is -inf."""
 
     def lines(self) -> list[str]:
         """The statements as text, with labels for their numbers."""
@@ -37,6 +40,7 @@ class Conflict:
         for title, bans in ("probability zero", self.zeros), ("outside top_k", self.top_k):
             for name, banned in bans.items():
                 lines.append(f"{title}: {name} = " + " or ".join(self._say(name, x) for x in banned))
+        lines += [f"weight -inf: {name} = {' or '.join(map(repr, banned))}" for name, banned in self.weights.items()]
         return lines + ["(time ran out, so some of these may be needless)"] * (not self.minimal)
 
     def _say(self, name: str, value: int) -> str:

@@ -33,7 +33,7 @@ class Posteriors:
         solved = best.solved
         self.best: Results = best
         self.log_evidence: Floats = np.where(solved, log_evidence, -math.inf)
-        self.confidence: Floats = np.exp(np.minimum(0, best.log_likelihood - np.where(solved, log_evidence, 0)))
+        self.confidence: Floats = np.exp(np.minimum(0, best.score - np.where(solved, log_evidence, 0)))
 
     def __len__(self) -> int:
         return len(self.best)
@@ -108,7 +108,7 @@ class Posterior:
 
     @property
     def log_evidence(self) -> float:
-        """The log of the chance that the rules hold at all. A misprinted document scores very low."""
+        """The log of the chance that the rules hold at all; with factors, of the sum of exp(score) over readings."""
         return float(self._batch.log_evidence[self._item])
 
     def marginals(self, x: Any) -> Floats:

@@ -5,10 +5,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from jointinf.inputs.costs import Priced
 from jointinf.model.form import Rules
+from jointinf.model.objective import Batch
 from jointinf.results.verdict import Answers
-from jointinf.runtime.arrays import Floats, Ints
+from jointinf.runtime.arrays import Bools, Floats, Ints, spread
 
 
 class Changes(NamedTuple):
@@ -23,26 +23,30 @@ class Changes(NamedTuple):
 
 
 class Record:
-    """Answers with their log-likelihoods. Corrections are worked out on first use, or by `compact`."""
+    """Answers with their scores. Corrections are worked out on first use, or by `compact`.
 
-    __slots__ = ("_changes", "log_likelihood", "seconds", "values", "verdicts")
+    Attributes:
+        falses: For each item and factor, whether it takes its first entry somewhere: for a `Soft`, that it is broken.
+    """
 
-    def __init__(self, rules: Rules, priced: Priced, answers: Answers) -> None:
+    __slots__ = ("_changes", "falses", "log_likelihood", "score", "seconds", "values", "verdicts")
+
+    def __init__(
+        self, rules: Rules, scores: Batch, answers: Answers, weights: Floats | None = None, falses: Bools | None = None
+    ) -> None:
         self.values, self.verdicts, self.seconds = answers.values, answers.verdicts, answers.seconds
-        costs = priced.batch.costs
-        slots = self.values[:, : rules.n_scorable] + rules.shifts
-        paid = costs.take(slots) if len(costs) == 1 else np.take_along_axis(costs, slots, 1)
+        paid = scores.paid(rules, self.values)
         for item, verdict in enumerate(self.verdicts):
             if verdict.reason is not None:
                 paid[item] = math.inf
-        self.log_likelihood: Floats = np.add.reduce(priced.peaks - paid, 1)
-        self._changes: Changes | _Pending = _Pending(rules.starts, rules.shifts, priced, slots, paid)
+        self.log_likelihood: Floats = np.add.reduce(scores.peaks - paid, 1)
+        self.score, self.falses = self.log_likelihood if weights is None else self.log_likelihood + weights, falses
+        self._changes: Changes | tuple[Rules, Batch, Floats] = rules, scores, paid
 
     @property
     def changes(self) -> Changes:
-        changes = self._changes
-        if isinstance(changes, _Pending):
-            self._changes = changes = changes.worked_out()
+        if not isinstance(changes := self._changes, Changes):
+            self._changes = changes = _changes(*changes, self.values)
         return changes
 
     def compact(self) -> Self:
@@ -50,24 +54,17 @@ class Record:
         self._changes = self.changes
         return self
 
+    def __getstate__(self) -> object:
+        self.compact()
+        return super().__getstate__()
 
-class _Pending(NamedTuple):
-    starts: Ints
-    shifts: Ints
-    priced: Priced
-    slots: Ints
-    paid: Floats
 
-    def worked_out(self) -> Changes:
-        batch = self.priced.batch
-        items, variables = ((self.paid > 0) & (self.paid < math.inf)).nonzero()
-        paid, peaks = self.paid[items, variables], self.priced.peaks[items, variables]
-        # All the slots of the changed variables, end to end; `entry` says whose each one is.
-        starts, sizes = self.starts[variables], np.diff(self.starts)[variables]
-        entry = np.arange(len(items)).repeat(sizes)
-        slots = np.arange(len(entry)) + (starts - (sizes.cumsum() - sizes))[entry]
-        costs, chosen = batch.costs[items[entry], slots], self.slots[items, variables]
-        ahead = (costs < paid[entry]) | ((costs == paid[entry]) & (slots < chosen[entry]))
-        ranks = np.bincount(entry[ahead], minlength=len(items))
-        predicted = batch.best[items, variables] - self.shifts[variables]
-        return Changes(items, variables, predicted, np.exp(peaks), np.exp(peaks - paid), ranks)
+def _changes(rules: Rules, scores: Batch, paid: Floats, values: Ints) -> Changes:
+    items, variables = ((paid > 0) & (paid < math.inf)).nonzero()
+    paid, peaks, chosen = paid[items, variables], scores.peaks[items, variables], rules.slots(values)[items, variables]
+    entry, slots = spread(rules.starts, variables)
+    costs = scores.costs[items[entry], slots]
+    ahead = (costs < paid[entry]) | ((costs == paid[entry]) & (slots < chosen[entry]))
+    ranks = np.bincount(entry[ahead], minlength=len(items))
+    predicted = rules.values(scores.best[items, variables])
+    return Changes(items, variables, predicted, np.exp(peaks), np.exp(peaks - paid), ranks)

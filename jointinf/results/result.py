@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 from jointinf.backend import TOLERANCE
 from jointinf.errors import NoSolutionError
+from jointinf.factors import Factor, Soft
 from jointinf.inputs.blocks import with_labels
 from jointinf.inputs.costs import Evidence
 from jointinf.labels import Labels, spoken
@@ -72,6 +74,8 @@ class Stats:
     """The readings that `unique` turned down, in order, by variable name."""
     open_variables: tuple[Any, ...]
     """Variables in which two completions of the first rejected reading differ."""
+    gap: float = 0.0
+    """How many nats better than a `feasible` answer the optimum could be; 0 if `optimal`, and infinite with none."""
 
 
 class Context(NamedTuple):
@@ -79,6 +83,7 @@ class Context(NamedTuple):
 
     catalogue: Catalogue
     compile_time: float
+    factors: tuple[Factor, ...]
     scored: Sequence[Any] = ()
     """The caller's own variable objects, where a cached catalogue may hold equal copies."""
 
@@ -128,6 +133,19 @@ class Result:
         """The natural log of the reading's probability; -inf with no answer."""
         return float(self._record.log_likelihood[self._row]) if self else -math.inf
 
+    @property
+    def score(self) -> float:
+        """What the answer maximises: `log_likelihood` plus the factors' weights, less the penalties paid."""
+        return float(self._record.score[self._row]) if self else -math.inf
+
+    @property
+    def broken(self) -> list[Soft]:
+        """The soft rules that the answer breaks."""
+        falses = self._record.falses
+        if falses is None or not self:
+            return []
+        return [one for one in compress(self._context.factors, falses[self._row]) if isinstance(one, Soft)]
+
     def value(self, x: Any) -> Any:
         """The value of a variable or expression (an int or bool), or of an array of them (an array).
 
@@ -163,10 +181,11 @@ class Result:
         )
         left_open = self._context.variables(verdict.rejected[0].open.tolist() if verdict.rejected else [])
         # A float sum is only so precise, which shows once the optimum costs millions of nats.
-        rounding = abs(self.log_likelihood) * 2**-46
+        rounding = max(abs(self.log_likelihood), abs(self.score)) * 2**-46
         tolerance = max(TOLERANCE, verdict.gap, rounding) if self.status is Status.OPTIMAL else math.inf
         seconds = self._record.seconds[self._row]
-        return Stats(self._context.compile_time, seconds, tolerance, rejected, tuple(left_open))
+        gap = verdict.gap if self.status is Status.FEASIBLE else 0.0 if self else math.inf
+        return Stats(self._context.compile_time, seconds, tolerance, rejected, tuple(left_open), gap)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON takes it: variables by name, values by label, and None for infinity."""
@@ -182,12 +201,15 @@ class Result:
             "message": self.message,
             "backend": self.backend,
             "log_likelihood": _finite(self.log_likelihood),
+            "score": _finite(self.score),
+            "broken": [soft.name or str(soft.scope) for soft in self.broken],
             "values": said(zip(numbers, self._record.values[self._row].tolist(), strict=False)) if self else None,
             "corrections": [one._spoken() | {"variable": one.variable.name} for one in self.corrections],
             "stats": {
                 "compile_time": float(stats.compile_time),
                 "solve_time": float(stats.solve_time),
                 "tolerance": _finite(stats.tolerance),
+                "gap": _finite(stats.gap),
                 "rejected": [said(reading.items()) for reading in stats.rejected],
                 "open_variables": [variable.name for variable in stats.open_variables],
             },
@@ -197,12 +219,15 @@ class Result:
         if not self:
             return f"Result({self.status}, reason={self.reason}, backend={self.backend}): {self.message}"
         corrections = self.corrections
+        gap = f"gap={self.stats.gap:.3g}, " if self.status is Status.FEASIBLE else ""
+        score = f"score={self.score:.6g}, " if self._context.factors else ""
         head = (
-            f"Result({self.status}, log_likelihood={self.log_likelihood:.6g}, "
+            f"Result({self.status}, {gap}{score}log_likelihood={self.log_likelihood:.6g}, "
             f"corrections={len(corrections)}, backend={self.backend})"
         )
-        more = [f"and {len(corrections) - SHOWN} more"] if len(corrections) > SHOWN else []
-        return "\n  ".join([head, *map(str, corrections[:SHOWN]), *more])
+        lines = [*map(str, corrections[:SHOWN]), *[f"broken: {soft!r}" for soft in self.broken[:SHOWN]]]
+        more = len(corrections) + len(self.broken) - len(lines)
+        return "\n  ".join([head, *lines, *[f"and {more} more"] * bool(more)])
 
 
 def _finite(number: float) -> float | None:

@@ -59,8 +59,15 @@ class Results(Sequence[Result]):
     @property
     def log_likelihood(self) -> Floats:
         """Each item's log-likelihood; -inf with no answer."""
-        sums = np.concatenate([[], *[record.log_likelihood for record in self._records]])
-        return np.where(self.solved, sums, -math.inf)
+        return self._joined([record.log_likelihood for record in self._records])
+
+    @property
+    def score(self) -> Floats:
+        """Each item's log-likelihood plus its factors' weights; -inf with no answer."""
+        return self._joined([record.score for record in self._records])
+
+    def _joined(self, parts: list[Floats]) -> Floats:
+        return np.where(self.solved, np.concatenate([[], *parts]), -math.inf)
 
     def value(self, x: Any, fill: Any = None) -> NDArray[Any]:
         """The values of a variable, an expression or an array of them, with a leading item axis.
@@ -103,6 +110,7 @@ class Results(Sequence[Result]):
             "status": self.status,
             "solved": self.solved,
             "log_likelihood": self.log_likelihood,
+            **({"score": self.score} if self._context.factors else {}),
             "corrections": np.concatenate([np.zeros(0, dtype=int), *corrections]),
             "rejected": [len(verdict.rejected) for verdict in verdicts],
             "reason": [verdict.reason and str(verdict.reason) for verdict in verdicts],

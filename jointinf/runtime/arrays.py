@@ -51,3 +51,11 @@ def stack(parts: Sequence[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
         parts = [part.astype(object) for part in parts]
     masked = any(isinstance(part, np.ma.MaskedArray) for part in parts)
     return np.ma.stack(parts, axis) if masked else np.stack(parts, axis)
+
+
+def spread(firsts: NDArray[Any], groups: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The members of some groups, end to end, given each group's first: their positions in `groups`, and numbers."""
+    starts = firsts.take(groups)
+    counts = firsts.take(groups + 1) - starts
+    owners = np.arange(len(groups)).repeat(counts)
+    return owners, np.arange(len(owners)) + (starts - counts.cumsum() + counts).take(owners)

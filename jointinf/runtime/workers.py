@@ -2,36 +2,35 @@
 
 import pickle
 import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import lru_cache
 from inspect import GEN_SUSPENDED, getgeneratorstate
 from threading import Lock
+from typing import TypeVar
 
 import cloudpickle  # type: ignore[import-untyped]
 import joblib
 
 from jointinf.backend import Backend
 from jointinf.deadline import holding_ctrl_c, with_one_ctrl_c
-from jointinf.engines import Engine
-from jointinf.engines.choose import engine_for
-from jointinf.engines.diagnose import answer_afresh
+from jointinf.engines.pipeline import Pipeline
 from jointinf.errors import BackendError
 from jointinf.inputs.costs import Evidence
-from jointinf.inputs.request import Goal
-from jointinf.model.form import Rules
-from jointinf.results.record import Record
 from jointinf.runtime.private import own_pool
+
+T = TypeVar("T")
 
 _compiling = Lock()
 
 
 @dataclass(frozen=True)
 class _Model:
-    """What a worker compiles. Equal ones share an engine."""
+    """What a worker compiles. Equal ones share a pipeline."""
 
-    rules: bytes
+    flat: bytes
+    """The rules, and the places of their factors."""
     backend: Backend | None = field(compare=False)
     """joblib sends it, with its class if that is defined in a script or a notebook."""
     fingerprint: bytes
@@ -39,13 +38,14 @@ class _Model:
 
 
 def on_workers(
-    rules: Rules, backend: Backend | None, parts: list[Evidence], goal: Goal, n_jobs: int | None
-) -> Iterator[Record]:
-    """A record for each part, in order."""
-    model, pool = _Model(pickle.dumps(rules), backend, _fingerprint(backend)), own_pool()
+    task: Callable[[Pipeline, Evidence], T], pipeline: Pipeline, parts: list[Evidence], n_jobs: int | None
+) -> Generator[T, None, None]:
+    """What the task gives for each part, in order."""
+    flat, backend = pickle.dumps((pipeline.rules, pipeline.places)), pipeline.backend
+    model, pool = _Model(flat, backend, _fingerprint(backend)), own_pool()
     streaming = pool.supports_return_generator
     run = joblib.Parallel(n_jobs, pool, "generator" if streaming else "list", batch_size=1, max_nbytes=None)
-    tasks = (joblib.delayed(_work)(model, part, goal) for part in parts)
+    tasks = (joblib.delayed(_work)(task, model, part) for part in parts)
     try:
         # joblib shares its processes between calls. If starting or stopping them is cut short, the next call hangs.
         with ExitStack() as stack:
@@ -54,7 +54,7 @@ def on_workers(
                     stack.callback(_stop, outcomes := run(tasks))
             else:
                 outcomes = iter(with_one_ctrl_c(lambda: run(tasks)))
-            while isinstance(outcome := with_one_ctrl_c(lambda: next(outcomes, None)), Record):
+            while not isinstance(outcome := with_one_ctrl_c(lambda: next(outcomes, None)), Exception | None):
                 yield outcome
     except Exception as error:
         raise BackendError(
@@ -83,16 +83,17 @@ def _fingerprint(backend: Backend | None) -> bytes:
         ) from error
 
 
-def _work(model: _Model, evidence: Evidence, goal: Goal) -> Record | Exception:
+def _work(task: Callable[[Pipeline, Evidence], T], model: _Model, evidence: Evidence) -> T | Exception:
     """Runs on a worker. Our own errors come back as values, so that any raised one is the worker's."""
     try:
         with _compiling:
-            engine = _engine(model)
-        return answer_afresh(engine, evidence, goal)
+            pipeline = _pipeline(model)
+        return task(pipeline, evidence)
     except Exception as error:
         return error
 
 
 @lru_cache(maxsize=4)
-def _engine(model: _Model) -> Engine:
-    return engine_for(pickle.loads(model.rules), model.backend)
+def _pipeline(model: _Model) -> Pipeline:
+    rules, places = pickle.loads(model.flat)
+    return Pipeline(rules, places, model.backend)

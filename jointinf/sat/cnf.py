@@ -3,13 +3,15 @@
 import math
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 from pysat.card import EncType
 
-from jointinf.circuit.steps import OverBudget, steps
+from jointinf.circuit.budget import Budget, OverBudget
+from jointinf.circuit.steps import steps
 from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms
 from jointinf.optimiser import Query
 from jointinf.runtime.arrays import Ints
@@ -84,8 +86,7 @@ class Cnf(Encoder):
     def spell(self, values: Ints, variables: Sequence[int]) -> list[int]:
         """Literals that are all true exactly when some variables are as in a solution."""
         if max(variables, default=0) < self.rules.n_scorable:
-            slots = values[: self.rules.n_scorable] + self.rules.shifts
-            return list(map(self.slots.take(slots).tolist().__getitem__, variables))
+            return list(map(self.slots.take(self.rules.slots(values)).tolist().__getitem__, variables))
         plain = values.tolist()
         return [x for variable in variables for x in self.assume(variable, plain[variable])]
 
@@ -153,11 +154,10 @@ class Cnf(Encoder):
             # Small weights first: what a column of digits passes on is only its carry.
             terms = sorted(linear.terms, key=lambda term: abs(term[1]) if isinstance(term[1], int) else 0)
             order = [variable for variable, _ in terms]
-            try:
-                diagram = steps(replace(linear, unless=()), order, rules, DIAGRAM_EDGES)
-            except OverBudget:
-                pass
-            else:
+            diagram = []
+            with suppress(OverBudget):
+                diagram = steps(replace(linear, unless=()), order, rules, Budget(DIAGRAM_EDGES, DIAGRAM_EDGES))
+            if diagram and sum(step.size for step in diagram) <= DIAGRAM_EDGES:
                 self.paths(order, diagram, unless)
                 return
         inside = adders.within(self, self._sum(linear.terms, linear.modulus), linear.low, linear.high)

@@ -1,18 +1,19 @@
 """Find minimal conflicts from SAT cores, on an encoding in which each user's constraint has a switch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jointinf.deadline import Deadline, TimeUp
-from jointinf.inputs.costs import Priced
-from jointinf.labels import Labels
+from jointinf.engines.pipeline import Pipeline
+from jointinf.inputs.costs import Evidence
+from jointinf.inputs.scopes import Scope
 from jointinf.results.explanation import Cause, Conflict, Explanation
-from jointinf.results.result import Correction, Result
+from jointinf.results.result import Context, Correction, Result
 from jointinf.results.verdict import Reason, Status
-from jointinf.runtime.arrays import Bools, Ints
+from jointinf.runtime.arrays import Bools, Floats, Ints
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.oracle import Oracle
 
@@ -28,17 +29,23 @@ class _Statement(NamedTuple):
 class Explainer:
     """Explains one item. Every statement is a literal that can be assumed or left out."""
 
-    def __init__(self, cnf: Cnf, priced: Priced, time_limit: float | None, labels: Sequence[Labels | None]) -> None:
-        self._labels = {name: own for name, own in zip(cnf.rules.names, labels, strict=False) if own is not None}
+    def __init__(
+        self, cnf: Cnf, pipeline: Pipeline, evidence: Evidence, context: Context, time_limit: float | None
+    ) -> None:
+        """`cnf` has a switch for each constraint of `pipeline.lowered`."""
+        labels = zip(pipeline.rules.names, context.catalogue.labels, strict=True)
+        self._labels = {name: own for name, own in labels if own is not None}
         self._cnf, self._rules, self._oracle = cnf, cnf.rules, Oracle(cnf)
-        self._item, self._deadline = priced.batch.item(0), Deadline(time_limit)
+        scores, batch = pipeline.price(evidence)
+        self._observed, self._deadline = scores.item(0).observed, Deadline(time_limit)
         self._statements = {x: _Statement("constraints", origin, None) for origin, x in enumerate(cnf.switches)}
-        self._facts = [self._value("given", *fact) for fact in self._item.given.items()]
-        forbidden = self._item.costs == math.inf
-        zeros = (forbidden if priced.zeros is None else priced.zeros[0]) | (priced.peaks[0] == -math.inf)[
-            self._rules.owners
-        ]
+        self._facts = [self._value("given", *fact) for fact in batch.item(0).given.items()]
+        forbidden, hopeless = scores.costs[0] == math.inf, (scores.peaks[0] == -math.inf)[pipeline.rules.owners]
+        zeros = (forbidden if scores.zeros is None else scores.zeros[0]) | hopeless
         self._facts += self._bans("zeros", zeros) + self._bans("top_k", forbidden & ~zeros)
+        if pipeline.factors is not None:
+            for factor, variables, table in zip(context.factors, pipeline.factors.places, evidence.tables, strict=True):
+                self._facts += self._forbidden(factor.scope, variables, table[0])
 
     def _statement(self, statement: _Statement, literals: Sequence[int]) -> int:
         switch = self._oracle.switch()
@@ -52,11 +59,19 @@ class Explainer:
 
     def _bans(self, kind: str, banned: Bools) -> list[int]:
         rules, switches = self._rules, []
-        for variable in np.unique(rules.owners[banned]).tolist():
-            slots = rules.starts[variable] + np.flatnonzero(banned[rules.starts[variable] : rules.starts[variable + 1]])
-            statement = _Statement(kind, rules.names[variable], tuple((slots - rules.shifts[variable]).tolist()))
+        for variable in np.unique(rules.owners[banned.nonzero()]).tolist():
+            slots = rules.starts[variable] + np.flatnonzero(banned[rules.row(variable)])
+            statement = _Statement(kind, rules.names[variable], tuple(rules.values(slots).tolist()))
             switches.append(self._statement(statement, (-self._cnf.slots[slots]).tolist()))
         return switches
+
+    def _forbidden(self, scope: Scope, variables: Ints, table: Floats) -> Iterator[int]:
+        """A statement for each place of a factor that has weights of -inf."""
+        banned = np.broadcast_to(table == -math.inf, (len(variables), table.shape[1]))
+        for place in np.flatnonzero(banned.any(1)).tolist():
+            statement = _Statement("weights", scope.at(place), scope.combinations(place, banned[place]))
+            literals = self._cnf.slots[self._rules.row(variables[place])][banned[place]]
+            yield self._statement(statement, (-literals).tolist())
 
     def explain(self, result: Result, values: Ints) -> Explanation:
         if not result:
@@ -66,7 +81,7 @@ class Explainer:
             return Explanation(result, conflict=self._minimal([], everything))
         numbers = {name: number for number, name in enumerate(self._rules.names)}
         corrections = {numbers[correction.variable.name]: correction for correction in result.corrections}
-        kept = [v for v in self._item.observed.tolist() if v not in corrections] if corrections else []
+        kept = [v for v in self._observed.tolist() if v not in corrections] if corrections else []
         readings = {v: self._value("readings", v, int(values[v])) for v in kept}
         changed = {v: self._value("readings", v, int(values[v])) for v in corrections}
         return Explanation(result, tuple(self._cause(result, *pair, readings, changed) for pair in corrections.items()))
@@ -118,5 +133,8 @@ class Explainer:
             minimal = False
         fields: dict[str, Any] = {}
         for kind, key, value in map(self._statements.__getitem__, sorted(needed + untried)):
-            fields.setdefault(kind, {})[key] = self._rules.texts[key] if kind == "constraints" else value
+            entries = fields.setdefault(kind, {})
+            # Two factors may have the same arguments.
+            value = entries.get(key, ()) + value if kind == "weights" else value
+            entries[key] = self._rules.texts[key] if kind == "constraints" else value
         return Conflict(**fields, minimal=minimal, labels=self._labels)

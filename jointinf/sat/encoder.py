@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
+from typing import assert_never
 
 import numpy as np
 
-from jointinf.circuit.steps import DEAD, OverBudget, Step, steps
+from jointinf.circuit.budget import Budget, OverBudget
+from jointinf.circuit.layers import Step
+from jointinf.circuit.steps import steps
 from jointinf.errors import TooLargeError
 from jointinf.model.form import (
     AllDifferent,
@@ -114,20 +117,42 @@ class Encoder(ABC):
             ) from None
 
     def _post(self, constraint: Constraint, unless: list[int]) -> None:
-        if isinstance(constraint, Clause):
-            self.clause([x for literal in constraint.literals for x in self.disjuncts(literal)] + unless)
-        elif isinstance(constraint, Linear):
-            excuses = [x for literal in constraint.unless for x in self.disjuncts(literal)] + unless
-            if not self._as_count(constraint, excuses) and not self._as_pairs(constraint, excuses):
-                self.linear(constraint, excuses)
-        elif isinstance(constraint, Table) and len(constraint.scope) == 2:
-            self._pairs(constraint.scope, constraint.rows, unless)
-        elif isinstance(constraint, Table | Automaton):
-            self.paths(constraint.scope, steps(constraint, constraint.scope, self.rules, self._room), unless)
-        elif isinstance(constraint, AllDifferent) and all(map(self.by_value, constraint.scope)):
-            self._all_different(constraint.scope, unless)
-        else:
-            self.arithmetic(constraint, unless)
+        match constraint:
+            case Clause():
+                self.clause([x for literal in constraint.literals for x in self.disjuncts(literal)] + unless)
+            case Linear():
+                excuses = [x for literal in constraint.unless for x in self.disjuncts(literal)] + unless
+                if not self._as_count(constraint, excuses) and not self._as_pairs(constraint, excuses):
+                    self.linear(constraint, excuses)
+            case Table() if len(constraint.scope) == 2:
+                if unless or not self._as_partition(constraint):
+                    self._pairs(constraint.scope, constraint.rows, unless)
+            case Table() | Automaton():
+                diagram = steps(constraint, constraint.scope, self.rules, Budget(self.limit, self.limit))
+                self.paths(constraint.scope, diagram, unless)
+            case AllDifferent() if all(map(self.by_value, constraint.scope)):
+                self._all_different(constraint.scope, unless)
+            case AllDifferent() | Product() | Native():
+                self.arithmetic(constraint, unless)
+            case _:
+                assert_never(constraint)
+
+    def _as_partition(self, table: Table) -> bool:
+        """Encode a table whose second variable settles the first, as a factor's index does its arguments.
+
+        Each value of the first then holds exactly when one of its partners does: a linear equation.
+        """
+        first, second = table.scope
+        if len({j for _, j in table.rows}) != len(table.rows) or len(table.rows) != self.rules.sizes[second]:
+            return False
+        if self.rules.sizes[second] == 2:  # Both its values would be literals of one Boolean.
+            return False
+        partners, literals = [[-x] for x in self.values(first)], self.values(second)
+        for i, j in table.rows:
+            partners[i].append(literals[j])
+        for group in partners:
+            self.count(group, 1, 1, [])
+        return True
 
     def _all_different(self, scope: Sequence[int], unless: list[int]) -> None:
         takers = defaultdict(list)
@@ -183,16 +208,16 @@ class Encoder(ABC):
 
     def paths(self, order: Sequence[int], diagram: Sequence[Step], unless: list[int]) -> None:
         """The variables follow a path of a diagram. With a literal for each edge, propagation is complete."""
-        arrivals: list[list[int]] = [[]]
+        arrivals: dict[int, list[int]] = {0: []}
         for depth, (variable, step) in enumerate(zip(order, diagram, strict=True)):
             values = self.values(variable)
-            reach, arrivals = arrivals, [[] for _ in range(1 + max(map(max, step), default=DEAD))]
+            reach, arrivals = arrivals, defaultdict(list)
             users: list[list[int]] = [[] for _ in values]
-            for incoming, row in zip(reach, step, strict=False):
-                masks: dict[int, int] = defaultdict(int)
-                for offset, to in enumerate(row):
-                    if to != DEAD:
-                        masks[to] |= 1 << offset
+            nodes: list[dict[int, int]] = [defaultdict(int) for _ in range(step.width)]
+            for node, offset, to in step.edges.T.tolist():
+                nodes[node][to] |= 1 << offset
+            for node, masks in enumerate(nodes):
+                incoming = reach[node]
                 first = self.new(len(masks))
                 edges = list(range(first, first + len(masks)))
                 self.clause([-self.either(incoming), *edges] if depth else edges + unless)

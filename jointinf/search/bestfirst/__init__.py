@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from jointinf.backend import Found, Item
+from jointinf.backend import TOLERANCE, Found, Item
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Ints
@@ -29,16 +29,16 @@ class BestFirst:
 
     name: ClassVar[str] = "bestfirst"
 
-    def compile(self, rules: Rules) -> "Search":
+    def compile(self, rules: Rules) -> "CoreSearch":
         return self.limited(rules, MAX_CLAUSES, lambda _: math.inf, -1)
 
     @staticmethod
-    def limited(rules: Rules, clauses: int, effort: Callable[[Item], float], conflicts: int) -> "Search":
+    def limited(rules: Rules, clauses: int, effort: Callable[[Item], float], conflicts: int) -> "CoreSearch":
         """A search that raises `GaveUp` past `effort` for a reading or `conflicts` for a SAT call."""
-        return Search(Cnf(rules, clauses), Clashes(rules), effort, conflicts)
+        return CoreSearch(Cnf(rules, clauses), Clashes(rules), effort, conflicts)
 
 
-class Search:
+class CoreSearch:
     """The solver behind `BestFirst`."""
 
     def __init__(self, cnf: Cnf, clashes: Clashes, effort: Callable[[Item], float], conflicts: int) -> None:
@@ -76,7 +76,8 @@ class Search:
                     yield Found(values, BestFirst.name)
             except TimeUp:
                 if not started and (fallback := walk.dive(Deadline(LAST_DIVE))) is not None:
-                    yield Found(fallback, BestFirst.name, proved=False)
+                    gap = float(item.costs[cnf.rules.slots(fallback)].sum()) - walk.bound
+                    yield Found(fallback, BestFirst.name, False, max(TOLERANCE, gap))
                 raise
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:

@@ -28,10 +28,9 @@ class Levels:
 
     def __init__(self, oracle: Oracle, clashes: Clashes, item: Item, clashing: list[tuple[int, int]]) -> None:
         self._oracle, self._clashes, self._item = oracle, clashes, item
-        self._starts = oracle.cnf.rules.starts
         others = item.costs.copy()
         others.put(item.best, np.inf)
-        self.rise: list[float] = np.minimum.reduceat(others, self._starts[:-1]).take(item.observed).tolist()
+        self.rise: list[float] = np.minimum.reduceat(others, oracle.cnf.rules.starts[:-1]).take(item.observed).tolist()
         self.n = len(self.rise)
         self.owner = list(range(self.n))
         self.literal: list[int] = oracle.cnf.slots.take(item.best).tolist()
@@ -63,8 +62,8 @@ class Levels:
     def _values(self, first: int) -> list[tuple[float, int]]:
         """A variable's (cost, slot) pairs, the cheapest last."""
         variable = self._item.observed.item(first)
-        start, stop = self._starts.item(variable), self._starts.item(variable + 1)
-        return sorted(zip(self._item.costs[start:stop].tolist(), count(start)), reverse=True)
+        row = self._oracle.cnf.rules.row(variable)
+        return sorted(zip(self._item.costs[row].tolist(), count(row.start)), reverse=True)
 
     def _enter(self, level: int, values: list[tuple[float, int]]) -> list[int]:
         """Make a level of the cheapest of some values, and return its slots."""

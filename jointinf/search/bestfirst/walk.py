@@ -48,6 +48,8 @@ class Walk:
         self._oracle, self._levels, self._item, self._deadline = oracle, levels, item, deadline
         self._facts, self._left, self._later = facts, effort, LATER * effort
         self._nogoods = 0
+        self.bound = 0.0
+        """No reading that is still to come costs less."""
         self._root = Candidate(0.0, {}, -1 << levels.n, 0, [], 0)
 
     def readings(self, first: Ints | None) -> Iterator[Ints]:
@@ -72,6 +74,7 @@ class Walk:
         push(0.0, self._root, []) if first is None else leave(self._root, first)
         while heap:
             bound, _, candidate, branches, at = heappop(heap)
+            self.bound = bound
             if branches:
                 # A branch waits until its elder sibling is taken: most are never needed.
                 if at + 1 < len(branches):

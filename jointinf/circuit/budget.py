@@ -1,0 +1,48 @@
+"""How large a circuit may grow while it is built."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jointinf.circuit.layers import Step
+
+
+class OverBudget(Exception):
+    """A circuit or an encoding grew past the size that was allowed.
+
+    Attributes:
+        culprits: The positions of the flat constraints that made it large, the worst first.
+    """
+
+    def __init__(self, culprits: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.culprits = culprits
+
+
+class Budget(NamedTuple):
+    """Limits in edges. Length is free: a chain whose layers stop growing fits however long it is."""
+
+    layer: int
+    """For one layer."""
+    total: int
+    """For all layers together that are the largest so far, or larger than `steady` and unlike any before."""
+    steady: int = 0
+
+
+class Meter:
+    """What is left of a budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._room, self._largest = budget, budget.total, 0
+        self._seen: dict[Step, Step] = {}
+
+    def charge(self, step: Step, effort: int) -> Step:
+        """Count a layer that took `effort` edges to make, and return the one copy of it that is kept."""
+        if (known := self._seen.get(step)) is not None:
+            return known
+        if effort > self._largest or effort > self._budget.steady:
+            self._room -= effort
+            self._largest = max(effort, self._largest)
+        if self._room < 0:
+            raise OverBudget
+        self._seen[step] = step
+        return step

@@ -1,0 +1,107 @@
+"""Split a model whose circuit is too large into a relaxation that has a small one, and long rules beside it."""
+
+import math
+from collections import Counter, defaultdict
+from contextlib import suppress
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from jointinf.circuit.budget import Budget, OverBudget
+from jointinf.circuit.build import along
+from jointinf.circuit.layers import NO_VARIABLE, Layer
+from jointinf.circuit.order import line
+from jointinf.circuit.project import projected
+from jointinf.circuit.steps import Unfoldable
+from jointinf.model.form import AllDifferent, Linear, Native, Rules
+from jointinf.passes.components import Partition
+
+SHORT = 4
+"""A rule on at most this many of the user's variables is local."""
+
+RELAXATION = Budget(layer=20_000, total=100_000, steady=2_000)
+"""The relaxation is swept for each item, and should cost less than the search that it guides."""
+
+TRACKED = Budget(layer=10_000, total=50_000, steady=2_000)
+
+MOST_BITS = 64
+"""Where the long rules' states together take more, two paths so seldom meet that clause learning does better."""
+
+
+class Relaxation(NamedTuple):
+    """Chains along one order of the user's variables. A solution is a path through all of them."""
+
+    guide: list[Layer]
+    """The local rules, with a layer for every variable."""
+    tracked: list[list[Layer]]
+    """Each long rule, over its own variables."""
+    private: list[list[int]]
+    """For each long rule, the variables that no other rule has, such as whether a soft rule holds."""
+    bits: float
+    """The log2 of a bound on the width of the whole model's circuit."""
+    only_sums: bool
+
+
+def count_long(rules: Rules) -> int:
+    """Quickly, about how many long rules there are; a soft one shows by its Boolean."""
+    soft = {s.defines for s in rules.sources if 0 <= s.defines < rules.n_user and rules.sizes[s.defines] == 2}
+    return max(len(soft), sum(len(constraint.scope) > SHORT for constraint in rules.constraints))
+
+
+def relax(rules: Rules) -> Relaxation | None:
+    """None unless the model is a chain of local rules under a few narrow ones that run along most of it."""
+    if any(isinstance(c, Native) or (isinstance(c, AllDifferent) and len(c.scope) > SHORT) for c in rules.constraints):
+        return None
+    groups = _groups(rules)
+    users = [{v for c in group.values() for v in c.scope if v < rules.n_user} for group in groups]
+    if not all(users) or not 0 < sum(len(own) > SHORT for own in users) <= MOST_BITS:
+        return None
+    if (order := line(rules, SHORT)) is None:
+        return None
+    place = {variable: depth for depth, variable in enumerate(v for v in order if v < rules.n_user)}
+    spans = [max(map(place.__getitem__, own)) - min(map(place.__getitem__, own)) for own in users]
+    long = [at for at, own in enumerate(users) if len(own) > SHORT and 2 * spans[at] >= len(place)]
+    # With no local rule, as without transition scores, the first long one guides the search.
+    long = long[1:] if len(long) == len(groups) else long
+    local = {at: c for index, group in enumerate(groups) if index not in long for at, c in group.items()}
+    uses = Counter(variable for own in users for variable in own)
+    with suppress(OverBudget):
+        guide = _chain(rules, local, order, set(place), RELAXATION) if long else []
+        tracked = [_chain(rules, groups[at], order, users[at], TRACKED) for at in long] if guide else []
+        if guide and all(tracked) and (bits := _bits([guide, *tracked], place)) <= MOST_BITS:
+            private = [[v for v in users[at] if uses[v] == 1 and rules.sizes[v] == 2] for at in long]
+            only_sums = all(isinstance(c, Linear) for at in long for c in groups[at].values())
+            return Relaxation(guide, tracked, [own if len(own) == 1 else [] for own in private], bits, only_sums)
+    return None
+
+
+def _groups(rules: Rules) -> list[dict[int, Unfoldable]]:
+    """The flat constraints that share helpers: each group says one thing about the user's variables."""
+    helpers = [[v for v in c.scope if v >= rules.n_user and rules.sizes[v] > 1] for c in rules.constraints]
+    partition = Partition(len(rules.lower), helpers)
+    groups: dict[int, dict[int, Unfoldable]] = defaultdict(dict)
+    for at, (constraint, own) in enumerate(zip(rules.constraints, helpers, strict=True)):
+        assert not isinstance(constraint, Native)
+        groups[partition.find(own[0]) if own else ~at][at] = constraint
+    return list(groups.values())
+
+
+def _chain(
+    rules: Rules, constraints: dict[int, Unfoldable], order: list[int], users: set[int], budget: Budget
+) -> list[Layer]:
+    """The diagram of some constraints, with one path for each assignment of `users`; [] if there is none."""
+    own = users.union(*[constraint.scope for constraint in constraints.values()])
+    layers = along(rules, constraints, [variable for variable in order if variable in own], budget)
+    if layers and any(layer.variable == NO_VARIABLE for layer in layers):
+        layers = projected(rules, layers, users, budget)
+    if layers and any(layer.variable == NO_VARIABLE for layer in layers):
+        raise OverBudget
+    return layers or []
+
+
+def _bits(chains: list[list[Layer]], place: dict[int, int]) -> float:
+    changes = [0.0] * (len(place) + 1)
+    for chain in chains:
+        for before, layer in pairwise(chain):
+            changes[place[before.variable] + 1] += (bits := math.log2(layer.step.width))
+            changes[place[layer.variable] + 1] -= bits
+    return max(accumulate(changes))

@@ -1,0 +1,81 @@
+"""The `diagram` route: the model's circuit, which finds best readings and also counts them."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from jointinf.circuit.budget import Budget, OverBudget
+from jointinf.circuit.build import build
+from jointinf.circuit.evaluate import Evaluator
+from jointinf.circuit.project import projected, undetermined
+from jointinf.deadline import Deadline
+from jointinf.engines.sweep import Sweep
+from jointinf.errors import TooLargeError
+from jointinf.model.form import Rules
+from jointinf.model.objective import Batch, pinned
+from jointinf.runtime.arrays import Bools, Floats, Ints
+
+SOLVING = Budget(layer=100_000, total=400_000, steady=12_000)
+"""An edge takes about 0.2 microseconds to build, so a model that does not fit wastes about 0.1 s. A long run of unlike
+layers above `steady`, as in a large knapsack, would take longer to build than a search takes to solve."""
+
+WEIGHING = Budget(layer=400_000, total=2_000_000, steady=400_000)
+"""No other route can count, so this is as large as lets a refusal come within a second and 200 MB."""
+
+BLAMED = 3
+"""How many constraints a refusal names."""
+
+
+def too_large(rules: Rules, refusal: OverBudget) -> TooLargeError:
+    """The error for a model whose readings cannot be counted."""
+    origins = list(dict.fromkeys(rules.sources[at].origin for at in refusal.culprits))
+    named = ", ".join(f"`{rules.texts[origin]}`" for origin in origins[:BLAMED])
+    more = f" and {len(origins) - BLAMED:,} more" if len(origins) > BLAMED else ""
+    return TooLargeError(
+        f"This model's circuit is too large for an exact posterior, because of {named}{more}. "
+        "problem.k_best(probs, k) gives the likeliest readings, whose likelihoods you can compare."
+    )
+
+
+class Diagram(Sweep):
+    """Raises `OverBudget` if the circuit does not fit."""
+
+    def __init__(self, rules: Rules, budget: Budget) -> None:
+        self._layers = build(rules, budget)
+        self._full = None if self._layers is None else Evaluator(rules, self._layers)
+        self._counter = lru_cache(maxsize=64)(self._counting)
+        super().__init__(rules, "diagram", self._full.circuit.n_edges if self._full else 1, weighs=True)
+
+    def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
+        if self._full is None:
+            return np.zeros((len(costs), self.rules.n_user), dtype=np.int64), np.zeros(len(costs), dtype=bool)
+        return self._full.cheapest(costs)
+
+    def detours(self, costs: Floats, chosen: Ints, deadline: Deadline) -> Floats:
+        assert self._full is not None
+        return self._full.min_marginals(costs)
+
+    def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
+        costs, fixed = pinned(self.rules, batch.costs, batch.given), batch.fixed(self.rules)
+        if (fixed == fixed[0]).all() and (counter := self._counter(fixed[0].tobytes())):
+            return counter.weigh(costs, marginals)
+        totals, shares = np.full(len(costs), -math.inf), np.zeros((len(costs), self.rules.n_slots * marginals))
+        patterns, kinds = np.unique(fixed, axis=0, return_inverse=True)
+        for kind, pattern in enumerate(patterns):
+            if counter := self._counter(pattern.tobytes()):
+                items = np.flatnonzero(kinds == kind)
+                totals[items], shares[items] = counter.weigh(costs[items], marginals)
+        return totals, shares
+
+    def _counting(self, fixed: bytes) -> Evaluator | None:
+        """A circuit with one path for each assignment of some variables; None if there is no solution."""
+        rules, kept = self.rules, set(np.flatnonzero(np.frombuffer(fixed, dtype=bool)).tolist())
+        if self._layers is None or not (loose := undetermined(rules, kept)):
+            return self._full
+        try:
+            layers = projected(rules, self._layers, kept, WEIGHING)
+        except OverBudget:
+            culprits = [at for at, constraint in enumerate(rules.constraints) if not loose.isdisjoint(constraint.scope)]
+            raise too_large(rules, OverBudget(culprits or range(len(rules.constraints)))) from None
+        return None if layers is None else Evaluator(rules, layers)

@@ -1,0 +1,63 @@
+"""Plan how a model is solved: the chain of passes, and the engine at its end for each part."""
+
+from jointinf.backend import Backend
+from jointinf.circuit.budget import OverBudget
+from jointinf.circuit.relax import count_long, relax
+from jointinf.engines import Engine
+from jointinf.engines.assignment import Assignment
+from jointinf.engines.diagram import SOLVING, WEIGHING, Diagram, too_large
+from jointinf.engines.handover import general_solver, guided_solver
+from jointinf.engines.lexicon import Lexicon
+from jointinf.engines.parts import Parts
+from jointinf.engines.search import Search
+from jointinf.model.form import Rules
+from jointinf.passes.components import families
+from jointinf.passes.digits import InDigits, in_digits
+
+MANY_LONG = 7
+"""Each long rule at least doubles a circuit. With this many, look at their sizes before trying to build it."""
+
+NARROW_BITS = 12
+"""A sweep over up to 2**12 nodes a layer takes about as long as a guided search, and never longer."""
+
+
+def plan(rules: Rules, backend: Backend | None = None, weighing: bool = False) -> Engine:
+    """The engine for a backend, or for `auto` if that is None.
+
+    Raises:
+        TooLargeError: With `weighing`, if no engine can count the model's readings.
+    """
+    if backend is not None:
+        return Search(rules, backend.name, backend.compile(rules))
+    parts = families(rules)
+    if parts[0].rules is rules:
+        return _connected(rules, weighing)
+    return Parts(rules, [(family, _connected(family.rules, weighing)) for family in parts])
+
+
+def _connected(rules: Rules, weighing: bool) -> Engine:
+    """A sweep if one fits; or else a search, guided if it can be."""
+    swept = rules
+    try:
+        digits = in_digits(rules)
+        swept = rules if digits is None else digits.rules
+        engine = (Lexicon.of(swept) or Diagram(swept, WEIGHING)) if weighing else _structured(swept)
+    except OverBudget as refusal:
+        if weighing:
+            raise too_large(swept, refusal) from None
+        return Search(rules, *general_solver(rules))
+    return engine if digits is None else InDigits(digits, engine)
+
+
+def _structured(rules: Rules) -> Engine:
+    if (special := Lexicon.of(rules) or Assignment.of(rules)) is not None:
+        return special
+    many = count_long(rules) >= MANY_LONG
+    relaxation = relax(rules) if many else None
+    if relaxation is None or relaxation.bits <= NARROW_BITS:
+        try:
+            return Diagram(rules, SOLVING)
+        except OverBudget:
+            if (relaxation := relaxation if many else relax(rules)) is None:
+                raise
+    return Search(rules, *guided_solver(rules, relaxation))
