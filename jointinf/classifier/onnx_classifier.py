@@ -3,16 +3,18 @@
 import math
 import os
 import re
+from collections.abc import Iterator
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointinf.classifier.outputs import Classes, as_tensor, batch_axes, pick_output, without_spare_axes
 from jointinf.classifier.ports import Input, by_name, refuse
+from jointinf.frames import Frames
 from jointinf.labels import Labels
 from jointinf.runtime.arrays import Bools, Floats, Ints, as_array
 from jointinf.runtime.indexes import require_one_order
@@ -114,6 +116,81 @@ class OnnxClassifier:
             return Scores(_spread(rows, ran), **options)
         return Scores(logits=_spread(self._to_logits(rows), ran), **options)
 
+    @overload
+    def frames(self, lines: NDArray[Any], *, labels: Any = None, blank: int | str = 0) -> Frames: ...
+
+    @overload
+    def frames(
+        self, lines: list[Any] | tuple[Any, ...], *, labels: Any = None, blank: int | str = 0
+    ) -> list[Frames]: ...
+
+    @overload
+    def frames(self, lines: Any, *, labels: Any = None, blank: int | str = 0) -> Frames | list[Frames]: ...
+
+    def frames(self, lines: Any, *, labels: Any = None, blank: int | str = 0) -> Frames | list[Frames]:
+        """Run a recogniser that was trained with CTC, and return its output as `Frames`, in its own precision.
+
+        Args:
+            lines: One line, or an array of lines along a leading axis, gives one `Frames`. A list of lines, which may
+                differ in width, gives a list: each runs alone, so no padding sways it. Nothing is resized or rescaled.
+            labels: As in `Frames`. By default those in the file's `character` metadata, where PaddleOCR's have theirs.
+            blank: As in `Frames`.
+        """
+        if self.multilabel:
+            raise ValueError("A recogniser picks one label for each frame, so frames() takes no multilabel=True.")
+        if not isinstance(lines, list | tuple):
+            return self._frames(lines, labels, blank)
+        labels = list(labels) if isinstance(labels, Iterator) else labels
+        found = []
+        for at, line in enumerate(lines):
+            try:
+                parts = self._frames(line, labels, blank).split()
+                if len(parts) != 1:
+                    raise ValueError(f"It holds {len(parts)} lines. Pass one array of lines, or a list of single ones.")
+            except ValueError as error:
+                error.args = (f"Line {at}: {error}",)
+                raise
+            found += parts
+        return found
+
+    def _frames(self, lines: Any, labels: Any, blank: int | str) -> Frames:
+        feeds, ran = self._feeds(lines, None)
+        if ran.ndim > 1 or not ran.size:
+            raise ValueError(f"frames() takes one or more lines along one leading axis, not the axes {ran.shape}.")
+        rows = self._emitted(feeds)[0]
+        if rows.ndim != 3:
+            raise ValueError(
+                f"{self.path.name} emits the shape {rows.shape[1:]} for a line, not frames by classes. "
+                "For a classifier, use scores()."
+            )
+        if labels is None:
+            labels = self._own_labels(rows.shape[-1])
+        # One frame shows which kind of output it is. The decoder checks them all.
+        self._check_output(rows[:, :1], ran)
+        rows = rows.reshape(ran.shape + rows.shape[1:])
+        if self.calibration is not None:
+            return Frames(logits=self._to_logits(rows), labels=labels, blank=blank)
+        return Frames(**{self.output: rows}, labels=labels, blank=blank)
+
+    def _own_labels(self, width: int) -> tuple[str, ...]:
+        """PaddleOCR lists its characters alone. The blank comes before them, and in most models a space after."""
+        if not self._characters:
+            raise ValueError(f"{self.path.name} does not list its characters. Pass labels=, one for each column.")
+        if width not in self._characters:
+            raise ValueError(
+                f"{self.path.name} lists {min(self._characters) - 1:,} characters but emits {width:,} columns. "
+                "Pass labels=, one for each column."
+            )
+        return self._characters[width]
+
+    @cached_property
+    def _characters(self) -> dict[int, tuple[str, ...]]:
+        """The labels that the metadata gives, by the number of columns that they fit."""
+        listed = self._session.get_modelmeta().custom_metadata_map.get("character", "")
+        # Not splitlines(), which also splits at characters that a vocabulary may hold.
+        labels = ("", *re.split(r"\r?\n", listed.rstrip("\r\n")))
+        return {len(labels): labels, len(labels) + 1: (*labels, " ")} if listed else {}
+
     @cached_property
     def _session(self) -> Any:
         import onnxruntime
@@ -131,6 +208,15 @@ class OnnxClassifier:
 
     def _evaluate(self, inputs: Any, observed: Any) -> tuple[Floats, Bools, Classes | None]:
         """Return the checked output of the inputs that ran, their mask over the leading axes, and classes."""
+        feeds, ran = self._feeds(inputs, observed)
+        rows, classes = self._run(feeds)
+        if not ran.any():
+            return rows[:0], ran, classes
+        self._check_output(rows, ran)
+        return (rows.clip(0, 1) if self.output == "probs" else rows), ran, classes
+
+    def _feeds(self, inputs: Any, observed: Any) -> tuple[list[NDArray[Any]], Bools]:
+        """What to run for each of the network's inputs, and its mask over the leading axes."""
         named = by_name(inputs, self._inputs)
         require_one_order({**named, "observed": observed})
         observed = None if observed is None else _flags(observed)
@@ -139,19 +225,19 @@ class OnnxClassifier:
         if len(set(shapes)) > 1:
             raise ValueError(f"The inputs {list(named)} must have the same leading axes, but have {shapes}.")
         ran = _inputs_to_run(shapes[0], observed)
-        if not ran.any():
-            # Only a run tells how many columns the network has.
-            blanks = [port.blank(a.shape[ran.ndim :]) for port, a in zip(self._inputs, arrays, strict=True)]
-            rows, classes = self._run(blanks)
-            return rows[:0], ran, classes
         feeds = []
         for port, array in zip(self._inputs, arrays, strict=True):
-            feeds.append(port.cast(array[ran], ran))
-        rows, classes = self._run(feeds)
-        self._check_output(rows, ran)
-        return (rows.clip(0, 1) if self.output == "probs" else rows), ran, classes
+            # With nothing to run, a blank does: only a run tells how many columns the network has.
+            feeds.append(port.cast(array[ran], ran) if ran.any() else port.blank(array.shape[ran.ndim :]))
+        return feeds, ran
 
     def _run(self, feeds: list[NDArray[Any]]) -> tuple[Floats, Classes | None]:
+        rows, classes = self._emitted(feeds)
+        rows = rows.astype(np.float64, copy=False)
+        return (rows if classes else without_spare_axes(rows)), classes
+
+    def _emitted(self, feeds: list[NDArray[Any]]) -> tuple[NDArray[Any], Classes | None]:
+        """The output of all batches, end to end, in the network's own type."""
         total, parts, classes = len(feeds[0]), [], None
         for start in range(0, total, self._batch_size):
             size = self._fixed_batch or min(self._batch_size, total - start)
@@ -159,8 +245,7 @@ class OnnxClassifier:
             index = np.arange(start, start + size).clip(max=total - 1)
             part, classes = self._batch_first(feeds, index)
             parts.append(part)
-        rows = np.concatenate(parts, dtype=np.float64)[:total]
-        return (rows if classes else without_spare_axes(rows)), classes
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[:total], classes
 
     def _batch_first(self, feeds: list[NDArray[Any]], index: Ints) -> tuple[NDArray[Any], Classes | None]:
         """The output for the inputs at `index`, with them along its first axis."""

@@ -97,7 +97,7 @@ class Input:
                     f"The network's input {self.name!r} takes floats and gets uint8 pixels from 0 to 255, "
                     "unscaled. Scale them as in training, such as images / 255, or cast them if 0 to 255 is "
                     "right.",
-                    stacklevel=4,
+                    stacklevel=5,
                 )
         return cast
 
