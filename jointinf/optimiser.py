@@ -9,8 +9,7 @@ import numpy as np
 
 from jointinf.backend import TOLERANCE, Found, Item
 from jointinf.deadline import Deadline, TimeUp
-from jointinf.errors import BackendError
-from jointinf.model.completion import Completion
+from jointinf.engines.referee import Referee
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
@@ -47,8 +46,7 @@ class Optimiser(ABC):
     def __init__(self, rules: Rules, name: str) -> None:
         self.rules = rules
         self.name = name
-        self._completion = Completion(rules)
-        self._highest = np.array(rules.upper[: rules.n_user], dtype=np.int64)
+        self._referee = Referee(rules, name)
 
     @abstractmethod
     def minimise(self, query: Query, deadline: Deadline) -> Outcome | None:
@@ -60,31 +58,8 @@ class Optimiser(ABC):
     def _checked(self, query: Query, deadline: Deadline) -> tuple[Ints, bool, float] | None:
         if (answer := self.minimise(query, deadline)) is None:
             return None
-        if fault := self._fault(values := np.asarray(answer[0]), query):
-            raise BackendError(
-                f"The backend {self.name!r} gave a wrong answer. {fault} "
-                "The fault is in that solver or its adapter, so use another backend."
-            )
-        return values.astype(np.int64, copy=False), answer[1], answer[2] if len(answer) == 3 else 0.0
-
-    def _fault(self, values: Ints, query: Query) -> str | None:
-        """What is wrong with an answer, if anything."""
-        rules = self.rules
-        if values.shape != (rules.n_user,) or (values.size and values.dtype.kind not in "iub"):
-            return f"It is {values.dtype} of shape {values.shape}, not an integer for each of {rules.n_user} variables."
-        values = values.astype(np.int64, copy=False)
-        plain = values.tolist()
-        for v in np.flatnonzero((values < rules.lowest) | (values > self._highest)).tolist():
-            return f"{rules.names[v]} is {plain[v]}, outside {rules.lower[v]}..{rules.upper[v]}."
-        for v in np.flatnonzero(query.forbidden[rules.slots(values)]).tolist():
-            return f"{rules.names[v]} is {plain[v]}, which was ruled out."
-        for v, value in query.given.items():
-            if plain[v] != value:
-                return f"{rules.names[v]} is {plain[v]}, but was given as {value}."
-        if any(all(plain[v] == value for v, value in nogood.items()) for nogood in query.nogoods):
-            return "It repeats an answer that was ruled out."
-        broken = self._completion.broken(plain)
-        return f"{rules.blame(broken.position)} does not hold." if broken else None
+        values = self._referee.checked(answer[0], query.forbidden, query.given, query.nogoods)
+        return values, answer[1], answer[2] if len(answer) == 3 else 0.0
 
     def fresh(self) -> Self:
         return self

@@ -11,6 +11,7 @@ from cpmpy.transformations.get_variables import get_variables
 
 import brute
 import jointinf as ji
+from jointinf.backend import Found
 from jointinf.model.completion import Box, Completion
 from jointinf.model.snapshot import snapshot
 from jointinf.optimiser import Optimiser
@@ -118,3 +119,27 @@ def test_a_solvers_wrong_answer_is_an_error(answer, fault):
     problem = ji.compile(cp.Model(cp.AllDifferent(x), cp.max(x) == 3), x, backend=Stubborn(answer))
     with pytest.raises(ji.BackendError, match=f"'stubborn' gave a wrong answer.*{fault}"):
         problem.k_best([[0.4, 0.3, 0.3, 0], [0.25] * 4, [0.25] * 4], 2, given={x[1]: 1})
+
+
+class Trusting:
+    """A backend whose solver takes every likeliest value, whatever the rules say."""
+
+    name = "trusting"
+
+    def compile(self, rules):
+        self.rules = rules
+        return self
+
+    def fresh(self):
+        return self
+
+    def readings(self, item, deadline):
+        yield Found(self.rules.values(item.best), self.name)
+
+
+def test_the_answers_of_a_solver_that_is_no_optimiser_are_checked_too():
+    flags = cp.boolvar(shape=2, name="flag")
+    problem = ji.compile(cp.Model(flags[0] != flags[1]), flags, backend=Trusting())
+    assert problem.solve([0.9, 0.2]).value(flags).tolist() == [True, False]
+    with pytest.raises(ji.BackendError, match=r"'trusting' gave a wrong answer.*flag"):
+        problem.solve([0.9, 0.8])

@@ -9,10 +9,13 @@ from jointinf.engines.diagram import SOLVING, WEIGHING, Diagram, too_large
 from jointinf.engines.handover import general_solver, guided_solver
 from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.parts import Parts
+from jointinf.engines.referee import Referee, Refereed
 from jointinf.engines.search import Search
 from jointinf.model.form import Rules
+from jointinf.optimiser import Optimiser
 from jointinf.passes.components import families
 from jointinf.passes.digits import InDigits, in_digits
+from jointinf.search.bestfirst import CoreSearch
 
 MANY_LONG = 7
 """Each long rule at least doubles a circuit. With this many, look at their sizes before trying to build it."""
@@ -28,7 +31,9 @@ def plan(rules: Rules, backend: Backend | None = None, weighing: bool = False) -
         TooLargeError: With `weighing`, if no engine can count the model's readings.
     """
     if backend is not None:
-        return Search(rules, backend.name, backend.compile(rules))
+        solver = backend.compile(rules)
+        trusted = isinstance(solver, Optimiser | CoreSearch)
+        return Search(rules, backend.name, solver if trusted else Refereed(solver, Referee(rules, backend.name)))
     parts = families(rules)
     if parts[0].rules is rules:
         return _connected(rules, weighing)
