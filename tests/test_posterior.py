@@ -2,22 +2,27 @@
 
 import math
 import pickle
-import re
 
 import cpmpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, reject
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
 import brute
 import jointinf as ji
 from conftest import examples
+from jointinf.model.form import AllDifferent, Product
+from jointinf.model.snapshot import snapshot
 from models import random_case, random_row, sudoku
 
-# Only such an operation on hundreds of values may be too large.
-NONLINEAR = r"div|mod|pow|\) \* \(|alldifferent|\]\["
+
+def is_wide_and_nonlinear(model):
+    """Whether it multiplies two variables, or has an AllDifferent, over hundreds of values. All others must fit."""
+    rules = snapshot(model, []).rules
+    scopes = [c.scope for c in rules.constraints if isinstance(c, Product | AllDifferent)]
+    return any(rules.sizes[variable] > 500 for scope in scopes for variable in scope)
 
 
 @examples("auto", 150)
@@ -33,11 +38,8 @@ def test_the_posterior_matches_brute_force(rng):
     )
     probs = {v: [rows[at] for rows in items] for at, v in enumerate(scored)}
     model = case.model + [v >= v.lb for v in variables]
-    try:
-        batch = ji.compile(model, scored).posterior_batch(probs, given=(variables, facts))
-    except ji.TooLargeError:
-        assert re.search(NONLINEAR, str(case))
-        reject()
+    assume(not is_wide_and_nonlinear(model))
+    batch = ji.compile(model, scored).posterior_batch(probs, given=(variables, facts))
     for i, rows in enumerate(items):
         known = {at: x for at, x in enumerate(facts[i].tolist()) if x is not None}
         ranked = brute.ranking(case.solutions, variables, rows, known)
@@ -69,9 +71,9 @@ def test_thousands_of_tokens_neither_underflow_nor_overflow(sharpness):
     assert pickle.loads(pickle.dumps(posterior)).confidence == posterior.confidence
 
 
-def test_a_model_without_a_small_diagram_is_refused():
+def test_a_model_without_a_small_circuit_is_refused():
     model, cells = sudoku()
-    with pytest.raises(ji.TooLargeError, match="k_best"):
+    with pytest.raises(ji.TooLargeError, match=r"because of `alldifferent\(cell.*confidence"):
         ji.compile(model, cells).posterior(np.full((9, 9, 9), 1 / 9))
 
 

@@ -34,7 +34,7 @@ def too_large(rules: Rules, refusal: OverBudget) -> TooLargeError:
     more = f" and {len(origins) - BLAMED:,} more" if len(origins) > BLAMED else ""
     return TooLargeError(
         f"This model's circuit is too large for an exact posterior, because of {named}{more}. "
-        "problem.k_best(probs, k) gives the likeliest readings, whose likelihoods you can compare."
+        "problem.confidence(probs) gives proved bounds on the best reading's posterior, and k_best its rivals."
     )
 
 
