@@ -4,13 +4,15 @@ import argparse
 from pathlib import Path
 
 import calls
+import circuits
+import factors
 import structured
 import sudoku
 import wide
 from matplotlib.figure import Figure
 
 SUITES = [sudoku.satnet, sudoku.seventeen, structured.documents, structured.tags, structured.tree]
-SUITES += [structured.matching, wide.wide, calls.calls, sudoku.scale]
+SUITES += [structured.matching, circuits.circuits, factors.cora, factors.graphs, wide.wide, calls.calls, sudoku.scale]
 MARKERS = {
     "auto": "o",
     "auto, batch": "D",

@@ -16,6 +16,22 @@ POLL = 0.02
 """Seconds between two looks for a Ctrl-C."""
 
 
+_compiling = 0.0
+
+
+def _now() -> float:
+    return time.monotonic() - _compiling
+
+
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """Stop the clock of every `Deadline`, as while a kernel compiles, which holds up all threads."""
+    global _compiling
+    start = _now()
+    yield
+    _compiling += _now() - start
+
+
 class TimeUp(Exception):
     """A solver stopped at its deadline, with nothing to show."""
 
@@ -30,15 +46,15 @@ class Deadline:
     __slots__ = ("_at",)
 
     def __init__(self, seconds: float | None = None) -> None:
-        self._at = math.inf if seconds is None else time.monotonic() + seconds
+        self._at = math.inf if seconds is None else _now() + seconds
 
     def remaining(self) -> float:
         """Seconds left: infinite without a limit, and never negative."""
-        return max(0.0, self._at - time.monotonic())
+        return max(0.0, self._at - _now())
 
     def check(self) -> None:
         """Raise `TimeUp` once the moment has passed."""
-        if time.monotonic() >= self._at:
+        if _now() >= self._at:
             raise TimeUp
 
     def shift(self, seconds: float) -> None:
@@ -47,9 +63,9 @@ class Deadline:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stop the clock, as for compiling."""
-        start = time.monotonic()
+        start = _now()
         yield
-        self.shift(time.monotonic() - start)
+        self.shift(_now() - start)
 
 
 class _Holding:

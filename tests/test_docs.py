@@ -26,7 +26,7 @@ def test_a_page_runs_and_prints_what_it_shows(page, tmp_path, monkeypatch, capsy
         assert not shown or printed == shown
 
 
-@pytest.mark.parametrize("module", ["jointinf.one_call", "jointinf.labels", "jointinf.scores"])
+@pytest.mark.parametrize("module", ["jointinf.one_call", "jointinf.labels", "jointinf.scores", "jointinf.factors"])
 def test_docstring_examples_hold(module):
     failed, attempted = doctest.testmod(importlib.import_module(module))
     assert attempted > failed == 0
@@ -46,7 +46,7 @@ def test_the_documents_example_gains_accuracy_and_accepts_only_what_is_right(tmp
     assert imread(tmp_path / "out/documents.png").std() > 0
 
 
-@pytest.mark.parametrize("name", ["ner_tags.py", "label_tree.py"])
+@pytest.mark.parametrize("name", ["ner_tags.py", "label_tree.py", "citations.py"])
 def test_an_example_is_more_accurate_after_than_before(name, tmp_path):
     before, after = re.findall(r"^(?:before|after)\b.*?([\d.]+)%", run_example(name, tmp_path), re.MULTILINE)
     assert float(before) < float(after)

@@ -4,12 +4,12 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain, pairwise, permutations
 from typing import NamedTuple, Self
 
 from jointinf.circuit.budget import OverBudget
 from jointinf.circuit.steps import Unfoldable
-from jointinf.model.form import AllDifferent, Automaton, Clause, Linear, Native, Rules, Table
+from jointinf.model.form import AllDifferent, Automaton, Clause, Constraint, Linear, Native, Rules, Table
 
 HOPELESS_BITS = 40
 """The estimate is an upper bound, often a loose one. Past this it is not worth a try."""
@@ -86,6 +86,16 @@ def line(rules: Rules, longest: int) -> list[int] | None:
     return next(filter(graph.reads_forwards, graph.lines()), None)
 
 
+def _named(rules: Rules, constraint: Constraint) -> tuple[int, int] | None:
+    """Where a constraint makes a variable of the user's the name of an expression: it, and the one that settles it."""
+    if not isinstance(constraint, Linear) or len(constraint.scope) != 2 or len(constraint.terms) != 2:
+        return None
+    for (name, factor), (other, weight) in permutations(constraint.terms):
+        if name < rules.n_user and factor in (1, -1) and (other >= rules.n_user or isinstance(weight, tuple)):
+            return (name, other) if constraint.low == constraint.high and not constraint.negated else None
+    return None
+
+
 def _places(order: list[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
@@ -109,6 +119,8 @@ class _Graph:
                 # A factor's index is numbered with the scorable variables, and a helper after all its inputs.
                 index, own = source.defines < rules.n_user, self.inputs.setdefault(source.defines, set())
                 own.update(v for v in constraint.scope if v < source.defines or (index and v != source.defines))
+            elif (named := _named(rules, constraint)) is not None:
+                self.inputs.setdefault(named[0], {named[1]})
         self.feeds: list[list[int]] = [[] for _ in range(self.n)]
         for helper, inputs in self.inputs.items():
             for variable in inputs:
@@ -199,9 +211,11 @@ class _Graph:
         missing = {helper: len(inputs) for helper, inputs in self.inputs.items()}
         order: dict[int, None] = {}
         constants = [helper for helper, inputs in self.inputs.items() if not inputs]
-        for wanted in (*constants, *proposal, *range(self.n)):
+        wishes = (*constants, *proposal, *range(self.n))
+        # The last round takes the variables that are among their own inputs.
+        for turn, wanted in enumerate((*wishes, *(v for v in self.inputs if v < self.rules.n_user))):
             stack = [wanted]
-            if missing.get(wanted):
+            if missing.get(wanted) and turn < len(wishes):
                 # A helper that merely renames one variable asks for that variable's turn.
                 stack = [v for v in self.inputs[wanted] if len(self.inputs[wanted]) == 1 and not missing.get(v)]
             while stack:

@@ -34,17 +34,32 @@ class Relaxation(NamedTuple):
     """The local rules, with a layer for every variable."""
     tracked: list[list[Layer]]
     """Each long rule, over its own variables."""
-    private: list[list[int]]
-    """For each long rule, the variables that no other rule has, such as whether a soft rule holds."""
+    private: list[int]
+    """The factors' Booleans that only one long rule has: whether a soft rule holds."""
     bits: float
     """The log2 of a bound on the width of the whole model's circuit."""
-    only_sums: bool
 
 
 def count_long(rules: Rules) -> int:
     """Quickly, about how many long rules there are; a soft one shows by its Boolean."""
-    soft = {s.defines for s in rules.sources if 0 <= s.defines < rules.n_user and rules.sizes[s.defines] == 2}
-    return max(len(soft), sum(len(constraint.scope) > SHORT for constraint in rules.constraints))
+    return max(len(_soft(rules)), sum(len(constraint.scope) > SHORT for constraint in rules.constraints))
+
+
+def _indices(rules: Rules) -> set[int]:
+    """The index variables of factors."""
+    return {source.defines for source in rules.sources if 0 <= source.defines < rules.n_user}
+
+
+def _soft(rules: Rules) -> set[int]:
+    return {index for index in _indices(rules) if rules.sizes[index] == 2}
+
+
+def _is_bulk_sum(rules: Rules, group: dict[int, Unfoldable]) -> bool:
+    """Whether a rule is one sum with room for more than one. Without factors, CP-SAT's relaxation is best at those."""
+    first, *others = group.values()
+    return (
+        not others and isinstance(first, Linear) and not first.modulus and first.high > rules.span(first.terms)[0] + 1
+    )
 
 
 def relax(rules: Rules) -> Relaxation | None:
@@ -63,14 +78,15 @@ def relax(rules: Rules) -> Relaxation | None:
     # With no local rule, as without transition scores, the first long one guides the search.
     long = long[1:] if len(long) == len(groups) else long
     local = {at: c for index, group in enumerate(groups) if index not in long for at, c in group.items()}
+    if not _indices(rules) and all(_is_bulk_sum(rules, groups[at]) for at in long):
+        return None
     uses = Counter(variable for own in users for variable in own)
     with suppress(OverBudget):
         guide = _chain(rules, local, order, set(place), RELAXATION) if long else []
         tracked = [_chain(rules, groups[at], order, users[at], TRACKED) for at in long] if guide else []
         if guide and all(tracked) and (bits := _bits([guide, *tracked], place)) <= MOST_BITS:
-            private = [[v for v in users[at] if uses[v] == 1 and rules.sizes[v] == 2] for at in long]
-            only_sums = all(isinstance(c, Linear) for at in long for c in groups[at].values())
-            return Relaxation(guide, tracked, [own if len(own) == 1 else [] for own in private], bits, only_sums)
+            private = [v for v in _soft(rules) if uses[v] == 1 and any(v in users[at] for at in long)]
+            return Relaxation(guide, tracked, private, bits)
     return None
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from jointinf.deadline import holding_ctrl_c
+from jointinf.deadline import holding_ctrl_c, off_the_clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,6 +53,7 @@ def subroutine(function: F) -> F:
 
 
 @holding_ctrl_c()  # Numba never recovers from an import or a compilation that is cut short.
+@off_the_clock()
 def _compile(plain: F) -> F:
     import numba
     from numba.extending import overload
@@ -67,7 +68,7 @@ def _compile(plain: F) -> F:
     except RuntimeError:  # No folder can hold the cache, as in a read-only install with no home.
         compiled = numba.njit(**options)(plain)
     # It compiles at the first call with each kind of arguments.
-    compiled.compile = holding_ctrl_c()(compiled.compile)
+    compiled.compile = holding_ctrl_c()(off_the_clock()(compiled.compile))
     return cast(F, compiled)
 
 

@@ -1,10 +1,13 @@
 """The `guided` route: A* along a chain, bounded by a relaxation, with the long rules tracked along its paths alone.
 
-The least costs to go in the relaxation bound every completion. The product of the rules' diagrams is never built.
+The least costs to go in the relaxation bound every completion, so the product of the rules' diagrams is never built.
+For a hard item the long rules take shares of the costs too, and their own costs to go add to the bound.
 """
 
 import math
+import sys
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count
@@ -18,20 +21,25 @@ from jointinf.circuit.arrays import FIRST_SLOT
 from jointinf.circuit.evaluate import Evaluator
 from jointinf.circuit.layers import DEAD, Step
 from jointinf.circuit.relax import Relaxation
+from jointinf.circuit.sharing import Sharing
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.model.form import Rules
 from jointinf.model.objective import Given, pinned
 from jointinf.runtime.arrays import Floats, Ints
+from jointinf.runtime.lazy import Lazy
 
 NAME = "guided"
 
-EFFORT = 300_000
-"""Steps beyond a straight run, about a second's worth, after which the search gives way to CP-SAT."""
+STEPS = 1_000
+"""Steps beyond a straight run, about 2 ms, before the search starts again with a closer bound and twice as many."""
 
-EFFORT_ON_SUMS = 5_000
-"""CP-SAT's linear relaxation is nearly exact on sums, so there it takes over after about its own time."""
+STARTS = 7
+"""After so many, about half a second in all, CP-SAT takes over."""
 
-STRIDE = 512
+ROUNDS = 5
+"""Rounds of sharing before the second start. They take about as long as its steps, and double with them."""
+
+STRIDE = 256
 """Steps between two looks at the clock."""
 
 BEAM_STEPS = 5_000
@@ -49,16 +57,24 @@ class _Layer(NamedTuple):
     """As `_moves` gives them; None if no long rule has the variable."""
 
 
+class _Bound(NamedTuple):
+    """An item's costs, shared out."""
+
+    guide: Floats
+    """The relaxation's share of each slot."""
+    ahead: list[list[list[float]]] | None
+    """For each depth, long rule and state: the least cost to go, from that rule's shares. None if they have none."""
+
+
 class Guided:
     """A `Solver`, which raises `GaveUp` past its effort. All the user's variables must be scorable."""
 
     def __init__(self, rules: Rules, relaxation: Relaxation) -> None:
         self._rules, self._guide = rules, Evaluator(rules, relaxation.guide)
-        self._effort = 4 * len(relaxation.guide) + (EFFORT_ON_SUMS if relaxation.only_sums else EFFORT)
         self._order = [layer.variable for layer in relaxation.guide]
         self._start = (0,) * len(relaxation.tracked)
         steps = [{layer.variable: layer.step for layer in chain} for chain in relaxation.tracked]
-        widest = max(step.width for own in steps for step in own.values())
+        self._widest = widest = max(step.width for own in steps for step in own.values())
         tables = lru_cache(None)(lambda own, size: _moves(own, size, widest))
         edges, moves = lru_cache(None)(_edges), [tuple([own.get(v) for own in steps]) for v in self._order]
         passes: list[tuple[int, int, int]] = self._guide.circuit.passes[:, 4:7].tolist()
@@ -66,36 +82,74 @@ class Guided:
             _Layer(*rows, edges(layer.step), tables(own, rules.sizes[layer.variable]) if any(own) else None)
             for rows, layer, own in zip(passes, relaxation.guide, moves, strict=True)
         ]
-        # A variable that one long rule has to itself is priced in that rule's diagram, where its cost shows early.
-        self._owners = [
-            (index, chain, Evaluator(rules, chain), rules.row(own[0]))
-            for index, (chain, own) in enumerate(zip(relaxation.tracked, relaxation.private, strict=True))
-            if own
-        ]
-        self._private = np.isin(rules.owners, [v for own in relaxation.private for v in own])
-        self._ahead = lru_cache(maxsize=8)(self._costs_ahead)
-        self._widest = widest
+        self._sharing = Lazy(lambda: Sharing(rules, [relaxation.guide, *relaxation.tracked]))
+        self._private = np.flatnonzero(np.isin(rules.owners, relaxation.private))
+        self._private_ahead = lru_cache(maxsize=8)(self._ahead_of_private)
 
     def fresh(self) -> Self:
         return self
 
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
-        costs, seen = pinned(self._rules, item.costs[None], Given.of(item.given))[0], False
-        lower, reading = 0.0, set(item.observed.tolist())
+        costs, reading = pinned(self._rules, item.costs[None], Given.of(item.given))[0], set(item.observed.tolist())
+        bounds, seen, lower = self._bounds(costs, deadline), set[bytes](), 0.0
         try:
-            for lower, values in self._search(costs, reading, 0):  # noqa: B007 (the last bound gives the gap)
-                if values is None:
-                    deadline.check()
-                else:
-                    seen = True
-                    yield Found(values, NAME)
+            for start, bound in enumerate(bounds):
+                with suppress(GaveUp):
+                    for cost, values in self._search(costs, bound, reading, STEPS << start, 0):
+                        lower = max(lower, cost)
+                        if values is None:
+                            deadline.check()
+                        elif (key := values[item.observed].tobytes()) not in seen:
+                            seen.add(key)
+                            yield Found(values, NAME)
+                    return
+                deadline.check()
         except TimeUp:
-            beam = self._search(costs, reading, max(2, BEAM_STEPS // len(self._order)))
-            for cost, values in () if seen else beam:
-                if values is not None:
-                    yield Found(values, NAME, False, max(TOLERANCE, cost - lower))
-                    break
+            if not seen:
+                yield from self._good(costs, bound if start else next(bounds, bound), reading, lower)
             raise
+        raise GaveUp
+
+    def _good(self, costs: Floats, bound: _Bound, reading: set[int], lower: float) -> Iterator[Found]:
+        """The answer of a short beam search, if it finds one."""
+        for cost, values in self._search(costs, bound, reading, sys.maxsize, max(2, BEAM_STEPS // len(self._order))):
+            if values is not None:
+                yield Found(values, NAME, False, max(TOLERANCE, cost - max(lower, self._least(bound)[1])))
+                return
+
+    def _least(self, bound: _Bound) -> tuple[Any, float]:
+        """The relaxation's table of costs to go, and the bound on all solutions."""
+        table = _floats(self._guide.least_costs(bound.guide))
+        others = sum(map(getitem, bound.ahead[0], self._start)) if bound.ahead else 0.0
+        return table, table[self._layers[0].own] + others
+
+    def _bounds(self, costs: Floats, deadline: Deadline) -> Iterator[_Bound]:
+        """Ever closer ones. At first, a long rule has only the costs of its private variable, which then show early."""
+        if len(self._private):
+            guide = costs.copy()
+            guide[self._private] = 0
+            yield _Bound(guide, self._private_ahead(costs[self._private].tobytes()))
+        else:
+            yield _Bound(costs, None)
+        sharing = self._sharing.get()
+        shares = sharing.start(costs, self._private)
+        for start in range(STARTS - 1):
+            for _ in range(1 << start):
+                to_go = sharing.improve(shares, ROUNDS)
+                if not deadline.remaining():
+                    break
+            yield _Bound(sharing.of_first(shares), self._ahead(to_go))
+
+    def _ahead_of_private(self, private: bytes) -> list[list[list[float]]]:
+        sharing, costs = self._sharing.get(), np.zeros(self._rules.n_slots)
+        costs[self._private] = np.frombuffer(private)
+        return self._ahead(sharing.improve(sharing.start(costs, self._private), 0))
+
+    def _ahead(self, to_go: Floats) -> list[list[list[float]]]:
+        """Each layer's row is padded to the widest, with numbers that no state picks."""
+        nodes = self._sharing.get().firsts[:, 1:, None] + np.arange(self._widest)
+        ahead: list[list[list[float]]] = to_go.take(nodes, mode="clip").tolist()
+        return ahead
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         free = np.zeros(self._rules.n_slots)
@@ -105,30 +159,16 @@ class Guided:
                 return found.values
         return None
 
-    def _costs_ahead(self, private: bytes) -> list[list[list[float]]]:
-        """For each depth, long rule and state: the least that its private variable can still cost."""
-        everything, place = np.zeros(self._rules.n_slots), {v: depth for depth, v in enumerate(self._order)}
-        everything[self._private] = np.frombuffer(private)
-        ahead = [[[0.0] * self._widest] * len(self._start) for _ in range(len(self._order) + 1)]
-        for index, chain, evaluator, row in self._owners:
-            costs, depth = np.zeros(len(everything)), 0
-            costs[row] = everything[row]
-            inside = evaluator.least_costs(costs).tolist()
-            for layer, (first, width) in zip(chain, evaluator.circuit.passes[:, [4, 7]].tolist(), strict=True):
-                for tables in ahead[depth : (depth := place[layer.variable] + 1)]:
-                    tables[index] = inside[first : first + width]
-        return ahead
-
-    def _search(self, costs: Floats, reading: set[int], beam: int) -> Iterator[tuple[float, Ints | None]]:
+    def _search(
+        self, costs: Floats, shared: _Bound, reading: set[int], steps: int, beam: int
+    ) -> Iterator[tuple[float, Ints | None]]:
         """Distinct readings with their costs, cheapest first; and now and then, with None, a bound on those left.
 
-        A step's cost is its *slack*: how much it raises the bound. With `beam`, so many paths at most pass each layer.
+        A step's cost is its *slack*: how much it raises the bound. Each reading may take so many `steps` beyond a
+        straight run. With `beam`, so many paths at most pass each layer.
         """
-        own_costs, ahead = _floats(costs), None
-        if self._owners:
-            ahead, costs = self._ahead(costs[self._private].tobytes()), np.where(self._private, 0.0, costs)
-        table, layers, end = _floats(self._guide.least_costs(costs)), self._layers, len(self._layers)
-        least = table[layers[0].own] + (sum(map(getitem, ahead[0], self._start)) if ahead else 0.0)
+        own_costs, ahead, layers, end = _floats(costs), shared.ahead, self._layers, len(self._layers)
+        (table, least), effort = self._least(shared), 4 * end + steps
         counts = [variable in reading for variable in self._order]
 
         @lru_cache(None)
@@ -147,11 +187,11 @@ class Guided:
         tick, prefixes = count(0, -1), dict[tuple[int, int], int]()
         heap: list[tuple[Any, ...]] = [(0.0, 0, (0.0, 0, self._start, 0, ()), choices(0, 0), 0)]
         visitors: dict[tuple[int, int, tuple[int, ...]], list[int]] = {}
-        parked, passed, allowed, n_found, left = [], [0] * end, 1, 0, self._effort
+        parked, passed, allowed, n_found, left = [], [0] * end, 1, 0, effort
         while heap:
             bound, _, path, options, at = heappop(heap)
             base, depth, before, prefix, trail = path
-            if (left := left - 1) % STRIDE == 0 and not beam:
+            if (left := left - 1) % STRIDE == 0:
                 yield least + bound, None
                 if left <= 0:
                     raise GaveUp
@@ -188,7 +228,7 @@ class Guided:
                 heappush(heap, (bound, next(tick), path, choices(depth + 1, node), 0))
                 continue
             yield least + bound, self._solution((value, trail))
-            left = self._effort
+            left = effort
             if (n_found := n_found + 1) == allowed:
                 allowed *= 2
                 while parked:
