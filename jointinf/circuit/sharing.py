@@ -54,7 +54,7 @@ class Sharing:
 
     def of_first(self, shares: Floats) -> Floats:
         """The first chain's share of each slot."""
-        return shares[self._first_cells, 0]
+        return shares.take(self._first_cells)
 
     def improve(self, shares: Floats, rounds: int) -> Floats:
         """Move the shares in place, down the chains and back for each round. Returns each node's least cost to go."""
@@ -67,7 +67,7 @@ class Sharing:
             order, sides = (slice(None), (0, 2)) if turn % 2 else (slice(None, None, -1), (2, 0))
             known, found = (self._edges[side] for side in sides)
             run(self._layers[order].copy(), known, self._edges[1], found, own, other, shares, turn > 0)
-        return np.asarray(ahead[:, 0])
+        return np.ravel(ahead)
 
 
 @Kernel
