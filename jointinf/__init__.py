@@ -13,9 +13,11 @@ except ImportError as error:
         "Run: pip install 'highspy!=1.15.1'"
     ) from error
 
+from jointinf import fields
 from jointinf.backend import Backend
 from jointinf.errors import BackendError, NoSolutionError, TooLargeError
 from jointinf.factors import Factor, Soft
+from jointinf.frames import Frames
 from jointinf.inputs.request import Options
 from jointinf.labels import Labels
 from jointinf.one_call import solve
@@ -29,6 +31,7 @@ from jointinf.results.results import Results
 from jointinf.results.verdict import Reason, Status
 from jointinf.runtime.registry import available_backends
 from jointinf.scores import Scores
+from jointinf.text import Text
 
 if TYPE_CHECKING:
     from jointinf import rules
@@ -42,6 +45,7 @@ __all__ = [
     "Correction",
     "Explanation",
     "Factor",
+    "Frames",
     "Labels",
     "NoSolutionError",
     "OnnxClassifier",
@@ -56,9 +60,11 @@ __all__ = [
     "Soft",
     "Stats",
     "Status",
+    "Text",
     "TooLargeError",
     "available_backends",
     "compile",
+    "fields",
     "posterior_ragged",
     "rules",
     "solve",
@@ -70,6 +76,6 @@ def __getattr__(name: str) -> Any:
     """Load the parts that solving does not need on first use."""
     if name == "OnnxClassifier":
         return import_module("jointinf.classifier").OnnxClassifier
-    if name in ("rules", "calibration", "cggd"):
+    if name in ("rules", "calibration", "cggd", "nn"):
         return import_module(f"jointinf.{name}")
     raise AttributeError(f"module 'jointinf' has no attribute {name!r}")

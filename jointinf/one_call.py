@@ -14,10 +14,12 @@ from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.request import Options, Parsed
 from jointinf.labels import labels_of
 from jointinf.model.catalogue import check_variables, flatten, named_array
-from jointinf.model.snapshot import check_model, model_variables, snapshot
-from jointinf.problem import Problem
+from jointinf.model.snapshot import check_model, model_variables
+from jointinf.model.variants import Variants
+from jointinf.problem import Problem, compile
 from jointinf.results.result import Result
 from jointinf.runtime.registry import resolve
+from jointinf.text import Text
 
 CACHED = 16
 """How many models, and how many compiled forms of each, `solve` remembers."""
@@ -50,7 +52,7 @@ def solve(
     The compiled model is cached by its content, so a loop over items is fast and an edit is never missed.
 
     Args:
-        model: A `cpmpy.Model` with no objective. It is not changed.
+        model: A `cpmpy.Model` with no objective. It is not changed. Or a `Text`, and then `probs` is its scores.
         probs: `{variable: row}`, a pair `(variables, scores)` or a list of pairs; or scores alone if the
             model's variables are exactly one named array.
         factors: A list of `Factor` and `Soft` objects, whose weights add to each reading's score.
@@ -63,30 +65,41 @@ def solve(
         >>> solve(cp.Model(x != y), {x: [0.6, 0.4], y: [0.7, 0.3]}).value([x, y]).tolist()
         [1, 0]
     """
+    if isinstance(model, Text):
+        lone = (model, backend) if factors is None and isinstance(backend, str) else None
+        problem: Problem = _remember(_models, lone, lambda: compile(model, factors=factors, backend=backend))
+        return problem.solve(probs, **options)
     check_model(model)
     adapter, listed = resolve(backend), listed_factors(factors)
     known = _remember(_models, _content(model, listed, adapter), lambda: _Known(model, listed))
     found = pairs(probs, "probs")
     if found is None:
         found = [Pair(*flatten(_whole(known, "probs")), probs)]
+    if isinstance(options.get("given"), zip):
+        options["given"] = list(options["given"])
     if options.get("given") is not None and pairs(options["given"], "given") is None:
         options["given"] = (_whole(known, "given"), options["given"])
     scored = [member for pair in found for member in pair.members]
+    texts = [member for member in scored if isinstance(member, Text)]
+    variables = [member for member in scored if not isinstance(member, Text)] if texts else scored
+    if options.get("given") is not None:
+        facts = [member for pair in pairs(options["given"], "given") or () for member in pair.members]
+        texts = list(dict.fromkeys(texts + [member for member in facts if isinstance(member, Text)]))
     try:
-        loose = [v for v in scored if v.name not in known.names or v.ub - v.lb >= ALIKE_SCORABLE]
-        wide = frozenset([(v.lb, v.ub) for v in scored if ALWAYS_SCORABLE <= v.ub - v.lb < ALIKE_SCORABLE])
+        loose = [v for v in variables if v.name not in known.names or v.ub - v.lb >= ALIKE_SCORABLE]
+        wide = frozenset([(v.lb, v.ub) for v in variables if ALWAYS_SCORABLE <= v.ub - v.lb < ALIKE_SCORABLE])
     except AttributeError:
-        check_variables(scored)
+        check_variables(variables)
         raise
 
     def build() -> Problem:
         start = time.perf_counter()
-        once = list({v.name: v for v in loose}.values())
-        flat = snapshot(model, once, listed, lambda v: v.ub - v.lb < ALWAYS_SCORABLE or (v.lb, v.ub) in wide)
-        return Problem(flat, (flat.rules.n_scorable,), adapter, time.perf_counter() - start)
+        once = [*{v.name: v for v in loose}.values(), *texts]
+        flat = Variants(model, once, listed, lambda v: v.ub - v.lb < ALWAYS_SCORABLE or (v.lb, v.ub) in wide)
+        return Problem(flat, None, adapter, time.perf_counter() - start)
 
-    key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool(), labels_of(v)) for v in loose])
-    problem: Problem = _remember(known.problems, key, build)
+    key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool(), labels_of(v)) for v in loose]), *texts
+    problem = _remember(known.problems, key, build)
     return problem.solve(Parsed(found, listed, scored), **options)
 
 

@@ -13,10 +13,12 @@ from jointinf.backend import Backend
 from jointinf.engines import Goal
 from jointinf.engines.pipeline import Pipeline
 from jointinf.factors import Factor, listed_factors
+from jointinf.frames import Frames
+from jointinf.inputs.choices import lists_candidates
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.request import Options, Parsed, Reader, whole_number
 from jointinf.model.catalogue import flatten
-from jointinf.model.snapshot import Snapshot, snapshot
+from jointinf.model.variants import Variant, Variants
 from jointinf.results.confidence import Confidence, Confidences
 from jointinf.results.explanation import Explanation
 from jointinf.results.posterior import Posterior, Posteriors
@@ -24,25 +26,43 @@ from jointinf.results.result import Context, Result
 from jointinf.results.results import Results
 from jointinf.runtime.batch import chunks, on_chunks
 from jointinf.runtime.registry import resolve
+from jointinf.text import Text
 
 # What only some calls need is imported on first use, which keeps `import jointinf` quick.
 if TYPE_CHECKING:
     from jointinf.sat.cnf import Cnf
 
 
-def compile(model: Any, variables: Any, *, factors: Any = None, backend: str | Backend = "auto") -> "Problem":
+def compile(model: Any, variables: Any = None, *, factors: Any = None, backend: str | Backend = "auto") -> "Problem":
     """Prepare a model for many items. Later changes to the model do not reach the problem.
 
     Args:
-        model: A `cpmpy.Model` with no objective.
-        variables: The variables that items will score: one, an array, or nested lists.
+        model: A `cpmpy.Model` with no objective; or a `Text`, which then needs no `variables`.
+        variables: The variables and texts that items will score: one, an array, or nested lists.
         factors: A list of `Factor` and `Soft` objects, whose weights add to each reading's score.
         backend: A name from `available_backends()`, or an adapter instance.
     """
     start = time.perf_counter()
     adapter = resolve(backend)
+    if isinstance(model, Text):
+        model, variables = cp.Model(), model if variables is None else variables
+    if variables is None:
+        raise TypeError("compile needs the variables that items will score: compile(model, variables).")
     members, shape = flatten(variables)
-    return Problem(snapshot(model, members, listed_factors(factors)), shape, adapter, time.perf_counter() - start)
+    return Problem(Variants(model, members, listed_factors(factors)), shape, adapter, time.perf_counter() - start)
+
+
+class _Compiled:
+    """One flat form of a model, with what reads its arguments, solves it, and words its results."""
+
+    def __init__(self, reader: Reader, pipeline: Pipeline, context: Context) -> None:
+        self.reader, self.pipeline, self.context = reader, pipeline, context
+
+    @cached_property
+    def switched(self) -> "Cnf":
+        from jointinf.sat.cnf import Cnf
+
+        return Cnf(self.pipeline.lowered, switches=True)
 
 
 class Problem:
@@ -52,12 +72,39 @@ class Problem:
     of pairs. The keywords are those of `Options`.
     """
 
-    def __init__(self, model: Snapshot, shape: tuple[int, ...], backend: Backend | None, spent: float) -> None:
-        start = time.perf_counter()
+    def __init__(self, model: Variants, shape: tuple[int, ...] | None, backend: Backend | None, spent: float) -> None:
+        """With no `shape`, the compiled variables are all that have slots."""
         self._parts = model, shape, backend, spent
-        self._reader = Reader(model, shape)
-        self._pipeline = Pipeline(model.rules, model.places, backend)
-        self._context = Context(model.catalogue, spent + time.perf_counter() - start, model.factors)
+        self._variants: dict[Variant, _Compiled] = {}
+        self._usual = usual = self._compiled(Variant())
+        self._varies = bool(model.wide or model.texts)
+        self._reader, self._pipeline = usual.reader, usual.pipeline
+
+    def _compiled(self, variant: Variant) -> _Compiled:
+        if variant not in self._variants:
+            start, (model, shape, backend, spent) = time.perf_counter(), self._parts
+            flat = model.snapshot(variant)
+            slotted = flat.catalogue.variables[: flat.rules.n_scorable]
+            members = model.members
+            if shape is None:
+                members = list({member.name: member for member in [*members, *slotted]}.values())
+            reader = Reader(flat, (len(members),) if shape is None else shape, members)
+            pipeline = Pipeline(flat.rules, flat.places, backend)
+            if len(members) == len(slotted) and not model.wide:
+                # Other problems may only ever get items with choices, which need no engine for the whole model.
+                pipeline.engine  # noqa: B018
+            own = () if flat is model.usual else model.members
+            context = Context(flat.catalogue, spent + time.perf_counter() - start, flat.factors, own)
+            self._variants[variant] = _Compiled(reader, pipeline, context)
+        return self._variants[variant]
+
+    def _variant(self, probs: Any, given: Any) -> Variant:
+        """The flat form that suits a call."""
+        model, found = self._parts[0], self._reader.pairs(probs)
+        wide = [pair for pair in found if any(getattr(member, "name", None) in model.wide for member in pair.members)]
+        found = found if given is None else found + self._reader.facts(given)
+        said = [member.name for pair in found for member in pair.members if isinstance(member, Text)]
+        return Variant(bool(wide) and all(lists_candidates(pair.data) for pair in wide), model.texts.difference(said))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Problem, self._parts
@@ -65,33 +112,45 @@ class Problem:
     def __repr__(self) -> str:
         rules, n_factors = self._pipeline.rules, len(self.factors)
         parts = f"{len(rules.texts) - n_factors} constraints" + f", {n_factors} factors" * bool(n_factors)
-        backend = self._pipeline.engine.traits.name
-        return f"Problem({rules.n_scorable} of {rules.n_user} variables scored, {parts}, backend={backend})"
+        pipeline, catalogue = self._pipeline, self._usual.context.catalogue
+        backend = (
+            pipeline.engine.traits.name if "engine" in vars(pipeline) else getattr(pipeline.backend, "name", "auto")
+        )
+        total = len(catalogue.plain) + len(catalogue.texts)
+        return f"Problem({len(self._reader.members)} of {total} variables scored, {parts}, backend={backend})"
 
     @property
     def variables(self) -> Any:
         """The variables that the problem was compiled for, in their shape: a CPMpy array, or a single one."""
-        whole = self._reader.whole
+        whole = self._reader
         if not whole.shape:
             return whole.members[0]
-        return cp.cpm_array(np.array(whole.members, dtype=object).reshape(whole.shape))
+        array = np.array(whole.members, dtype=object).reshape(whole.shape)
+        return array if self._parts[0].texts else cp.cpm_array(array)
 
     @property
     def factors(self) -> tuple[Factor, ...]:
         """The factors and soft rules that the problem was compiled with."""
-        return self._context.factors
+        return self._usual.context.factors
 
-    def _read(self, probs: Any, options: Options, batched: bool) -> tuple[Evidence, Goal, Context]:
-        evidence, goal = self._reader.read(probs, options, batched)
-        context = self._context
+    def _read(self, probs: Any, options: Options, batched: bool) -> tuple[_Compiled, Evidence, Goal, Context]:
+        compiled = self._usual
+        if self._varies and type(probs) is not Frames:
+            # An iterator can be read only once.
+            probs = list(probs) if isinstance(probs, zip) else probs
+            if isinstance(options.get("given"), zip):
+                options["given"] = list(options["given"])
+            compiled = self._compiled(self._variant(probs, options.get("given")))
+        evidence, goal = compiled.reader.read(probs, options, batched)
+        context = compiled.context
         if type(probs) is Parsed:
             context = Context(context.catalogue, context.compile_time, probs.factors, probs.scored)
-        return evidence, goal, context.speaking(evidence)
+        return compiled, evidence, goal, context.speaking(evidence)
 
     def solve(self, probs: Any, **options: Unpack[Options]) -> Result:
         """The most likely assignment that obeys the rules."""
-        evidence, goal, context = self._read(probs, options, False)
-        return Result(context, self._pipeline.answer(evidence, goal))
+        compiled, evidence, goal, context = self._read(probs, options, False)
+        return Result(context, compiled.pipeline.answer(evidence, goal))
 
     def solve_batch(
         self, probs: Any, *, n_jobs: int | None = 1, progress: bool | None = None, **options: Unpack[Options]
@@ -104,9 +163,9 @@ class Problem:
             progress: Whether to show a bar; by default only for long work in a terminal or notebook.
             **options: As for `solve`; `time_limit` is for each item.
         """
-        evidence, goal, context = self._read(probs, options, True)
+        compiled, evidence, goal, context = self._read(probs, options, True)
         task = partial(Pipeline.answer_afresh, goal=goal)
-        return Results(context, on_chunks(task, self._pipeline, evidence, n_jobs, progress))
+        return Results(context, on_chunks(task, compiled.pipeline, evidence, n_jobs, progress))
 
     def k_best(self, probs: Any, k: int, **options: Unpack[Options]) -> list[Result]:
         """The k most likely readings that obey the rules, best first, or all if there are fewer.
@@ -114,8 +173,8 @@ class Problem:
         If a limit cuts the search short, the list ends with a result that has no answer and says so.
         """
         k = whole_number("k", k, 0)
-        evidence, goal, context = self._read(probs, options, False)
-        return [Result(context, record) for record in self._pipeline.k_best(evidence, goal, k)]
+        compiled, evidence, goal, context = self._read(probs, options, False)
+        return [Result(context, record) for record in compiled.pipeline.k_best(evidence, goal, k)]
 
     def posterior(self, probs: Any, *, given: Any = None, weights: Any = None) -> Posterior:
         """The exact distribution over readings. Every compiled variable needs a row, uniform if it was not read.
@@ -130,8 +189,8 @@ class Problem:
         return self._posteriors(probs, {"given": given, "weights": weights}, True)
 
     def _posteriors(self, probs: Any, options: Options, batched: bool) -> Posteriors:
-        evidence, _, context = self._read(probs, options, batched)
-        pipeline, rules = self._pipeline, self._pipeline.rules
+        compiled, evidence, _, context = self._read(probs, options, batched)
+        pipeline, rules = compiled.pipeline, compiled.pipeline.rules
         records, batches, totals = [], [], [np.zeros(0)]
         for part in chunks(evidence, pipeline, pipeline.counter):
             record, batch, total = pipeline.weigh(part)
@@ -172,16 +231,11 @@ class Problem:
 
         if isinstance(tolerance, bool) or not (isinstance(tolerance, int | float | np.number) and 0 <= tolerance <= 1):
             raise ValueError(f"tolerance is a difference of probabilities, so it must lie in 0..1, not {tolerance!r}.")
-        evidence, goal, context = self._read(probs, options, batched)
-        found = on_chunks(partial(bounded, goal=goal, tolerance=tolerance), self._pipeline, evidence, n_jobs, progress)
+        compiled, evidence, goal, context = self._read(probs, options, batched)
+        task = Pipeline.bounded_choices if evidence.choices else bounded
+        found = on_chunks(partial(task, goal=goal, tolerance=tolerance), compiled.pipeline, evidence, n_jobs, progress)
         lower, upper = (np.concatenate([[], *[part[side] for part in found]]) for side in (1, 2))
         return Confidences(Results(context, [part[0] for part in found]), lower, upper)
-
-    @cached_property
-    def _switched(self) -> "Cnf":
-        from jointinf.sat.cnf import Cnf
-
-        return Cnf(self._pipeline.lowered, switches=True)
 
     def explain(self, probs: Any, **options: Unpack[Options]) -> Explanation:
         """Solve, and say why each correction was needed or why there is no answer.
@@ -190,19 +244,19 @@ class Problem:
         """
         from jointinf.sat.conflicts import Explainer
 
-        evidence, goal, context = self._read(probs, options, False)
-        record = self._pipeline.answer(evidence, goal)
-        explainer = Explainer(self._switched, self._pipeline, evidence, context, goal.time_limit)
+        compiled, evidence, goal, context = self._read(probs, options, False)
+        record = compiled.pipeline.answer(evidence, goal)
+        explainer = Explainer(compiled.switched, compiled.pipeline, evidence, context, goal.time_limit)
         return explainer.explain(Result(context, record), record.values[0])
 
     def export(self, path: str | os.PathLike[str], probs: Any, **options: Unpack[Options]) -> None:
         """Write one item as a `.wcnf` or `.mzn` file. It takes `given` and `top_k`; no file can say `unique`."""
         from jointinf.formats.export import export
 
-        evidence, goal, context = self._read(probs, options, False)
+        compiled, evidence, goal, context = self._read(probs, options, False)
         if goal.unique is not None:
             raise ValueError("Neither WCNF nor MiniZinc can express unique, which needs a loop around the solver.")
-        pipeline = self._pipeline
+        pipeline = compiled.pipeline
         batch = pipeline.price(evidence)[1]
 
         def some_cost() -> float:
@@ -215,4 +269,5 @@ class Problem:
 
 def inner_parts(problem: Problem) -> tuple[Reader, Pipeline]:
     """For jointinf's own modules: what checks a problem's arguments, and what solves it."""
-    return problem._reader, problem._pipeline
+    compiled = problem._compiled(Variant(spelt=problem._parts[0].texts))
+    return compiled.reader, compiled.pipeline

@@ -1,5 +1,6 @@
 """A string variable that carries its own rules."""
 
+import pickle
 import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping
@@ -117,7 +118,16 @@ class Text:
         return isinstance(other, Text) and self._identity == other._identity
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "language"}
+        state = {key: value for key, value in vars(self).items() if key != "language"}
+        if self.check is not None:
+            import cloudpickle  # type: ignore[import-untyped]
+
+            # A check is often a lambda, which pickle refuses.
+            state["check"] = cloudpickle.dumps(self.check)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, check=state["check"] and pickle.loads(state["check"]))
 
     def __repr__(self) -> str:
         return self.name

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from jointinf.backend import Backend
 from jointinf.engines import Engine, Goal
@@ -17,6 +18,9 @@ from jointinf.results.record import Record
 from jointinf.results.verdict import Answers, Status
 from jointinf.runtime.arrays import Floats
 
+if TYPE_CHECKING:
+    from jointinf.engines.choosing import Choosing
+
 
 class Pipeline:
     """A flat model with its passes and engines.
@@ -28,13 +32,24 @@ class Pipeline:
 
     def __init__(self, rules: Rules, places: Sequence[Sequence[int]], backend: Backend | None) -> None:
         """`places` has each factor's index variables. A `backend` of None is `auto`."""
-        # Like a backend, the engines are loaded on first use, which keeps `import jointinf` quick.
-        from jointinf.engines.plan import plan
-
         self.rules, self.backend, self.places = rules, backend, places
         self.factors = Factors(rules, places) if places else None
         self.lowered = rules if self.factors is None else self.factors.rules
-        self.engine = plan(self.lowered, backend)
+
+    @cached_property
+    def engine(self) -> Engine:
+        """What solves items that have no choices."""
+        # Like a backend, the engines are loaded on first use, which keeps `import jointinf` quick.
+        from jointinf.engines.plan import plan
+
+        return plan(self.lowered, self.backend)
+
+    @cached_property
+    def choosing(self) -> "Choosing":
+        """What solves items that have choices: their options differ, so each gets a model of its own."""
+        from jointinf.engines.choosing import Choosing
+
+        return Choosing(self)
 
     @cached_property
     def counter(self) -> Engine:
@@ -50,17 +65,21 @@ class Pipeline:
 
     def answer(self, evidence: Evidence, goal: Goal, engine: Engine | None = None) -> Record:
         """The best accepted reading of each item."""
+        if evidence.choices:
+            return self.choosing.answer(evidence, goal)
         scores, batch = self.price(evidence)
-        engine, goal = engine or self.engine, self._lowered(goal)
+        engine, goal = engine or self.engine, self.lowered_goal(goal)
         return self._record(engine, evidence, scores, batch, engine.answer(batch, goal), goal)
 
     def answer_afresh(self, chunk: Evidence, goal: Goal) -> Record:
         """Answer one chunk of a batch, in the same way wherever it runs."""
-        return self.answer(chunk, goal, self.engine.fresh()).compact()
+        return self.answer(chunk, goal, None if chunk.choices else self.engine.fresh()).compact()
 
     def k_best(self, evidence: Evidence, goal: Goal, k: int) -> list[Record]:
         """The accepted readings of one item in order; and if a limit cuts them short, last a record that says so."""
-        (scores, batch), goal = self.price(evidence), self._lowered(goal)
+        if evidence.choices:
+            return self.choosing.k_best(evidence, goal, k)
+        (scores, batch), goal = self.price(evidence), self.lowered_goal(goal)
         records: list[Record] = []
         with closing(self.engine.outcomes(batch, goal)) as outcomes:
             while len(records) < k and batch.peaks.min(initial=0) > -math.inf:
@@ -81,7 +100,12 @@ class Pipeline:
         totals = counter.weigh(batch, False)[0] + batch.peaks.sum(1)
         return self._record(counter, evidence, scores, batch, counter.answer(batch, goal), goal), batch, totals
 
-    def _lowered(self, goal: Goal) -> Goal:
+    def bounded_choices(self, chunk: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
+        """For items with choices: the best readings, and a lower and an upper bound on each one's posterior."""
+        return self.choosing.bounded(chunk, goal, tolerance)
+
+    def lowered_goal(self, goal: Goal) -> Goal:
+        """A goal in terms of `lowered`."""
         if self.factors is None or goal.unique is None:
             return goal
         return goal._replace(unique=self.factors.targets(goal.unique))
@@ -90,6 +114,10 @@ class Pipeline:
         self, engine: Engine, evidence: Evidence, scores: Batch, batch: Batch, answers: Answers, goal: Goal
     ) -> Record:
         find_reasons(engine, batch, answers, goal)
+        return self.record(evidence, scores, answers)
+
+    def record(self, evidence: Evidence, scores: Batch, answers: Answers) -> Record:
+        """Answers to `lowered`, in the user's terms."""
         if (factors := self.factors) is None:
             return Record(self.rules, scores, answers)
         own = Answers(factors.values(answers.values), list(map(factors.verdict, answers.verdicts)), answers.seconds)

@@ -140,7 +140,7 @@ def blocks(layout: Layout, scores: Any, batched: bool, unpacker: Unpacker, keyed
     elif not item or item[:-1] != shape:
         raise advice.wrong_shape(members, shape, data.shape, batched)
     data = data if batched else data[None]
-    mask = None if observed is None else _mask(observed, layout, len(data), batched, unpacker)
+    mask = None if observed is None else observed_mask(observed, layout, len(data), batched, unpacker)
     if logits and not boolean:
         _check_not_probabilities(data, mask, members[0])
     if values is not None:
@@ -208,7 +208,8 @@ def _check_not_probabilities(logits: NDArray[Any], observed: Bools | None, varia
         )
 
 
-def _mask(observed: Any, layout: Layout, items: int, batched: bool, unpacker: Unpacker) -> Bools:
+def observed_mask(observed: Any, layout: Layout, items: int, batched: bool, unpacker: Unpacker) -> Bools:
+    """`Scores.observed`, checked, with a row for each item."""
     mask = observed
     if type(mask) is not np.ndarray or mask.dtype != bool:
         mask = unpacker.flags(observed, Target(layout.members, layout.shape, batched), NOT_FLAGS)

@@ -1,10 +1,10 @@
 """Check scores and turn them into costs, for many items at once. This is the only such conversion."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from jointinf.inputs.blocks import Block
 from jointinf.model.form import Rules
 from jointinf.model.objective import Batch, Given
 from jointinf.runtime.arrays import Bools, Floats, Ints
+
+if TYPE_CHECKING:
+    from jointinf.inputs.choices import Choice
 
 MAX_ROW_SUM = 1.01
 
@@ -31,6 +34,8 @@ class Evidence:
     """What errors call each item; None for a single one."""
     tables: Sequence[Floats] = ()
     """Each factor's checked weights, of shape (items, places, combinations); an axis that all share has size 1."""
+    choices: Sequence["Choice"] = ()
+    """The scores that have no slots: those of texts, and the candidates of wide variables."""
 
     def __len__(self) -> int:
         return 1 if self.items is None else len(self.items)
@@ -42,6 +47,7 @@ class Evidence:
             given=None if self.given is None else self.given.part(items),
             items=None if self.items is None else self.items[items],
             tables=[table if len(table) == 1 else table[items] for table in self.tables],
+            choices=[choice.part(items) for choice in self.choices],
         )
 
     def check(self, rules: Rules) -> None:
@@ -84,6 +90,12 @@ class Evidence:
                 batch.observed.put(at, True)
                 batch.best.put(at, starts + likeliest)
         return batch
+
+    def logarithms(self, rules: Rules, block: Block) -> Iterator[tuple[int, int, list[float]]]:
+        """Each observed row of a block, checked: its item, its variable, and each column's log-probability."""
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            rows, summary, items, variables = self._read(rules, block)
+            return zip(items.tolist(), variables.tolist(), _logarithms(rows, summary, block).tolist(), strict=True)
 
     def _read(self, rules: Rules, block: Block) -> tuple[Floats, Floats, Ints, Ints]:
         """The observed rows, checked; each one's greatest logit or sum; and their items and variables."""

@@ -8,6 +8,7 @@ from cpmpy.expressions.core import Expression
 
 from jointinf.inputs.tables import is_xarray
 from jointinf.model.catalogue import flatten
+from jointinf.text import Text
 
 
 class Pair(NamedTuple):
@@ -62,5 +63,5 @@ def _starts_with_variable(nested: Any) -> bool:
     while isinstance(nested, list | tuple) and nested:
         nested = nested[0]
     if isinstance(nested, np.ndarray):
-        return nested.dtype == object and nested.size > 0 and isinstance(nested.flat[0], Expression)
-    return isinstance(nested, Expression)
+        return nested.dtype == object and nested.size > 0 and isinstance(nested.flat[0], Expression | Text)
+    return isinstance(nested, Expression | Text)

@@ -2,14 +2,16 @@
 
 import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
 from jointinf.engines import Goal
 from jointinf.factors import Factor
+from jointinf.frames import Frames
 from jointinf.inputs.blocks import Block, Layout, blocks, stacked, with_labels
+from jointinf.inputs.choices import Choice, Chooser
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.given import read_given
@@ -18,6 +20,8 @@ from jointinf.inputs.unpack import Unpacker
 from jointinf.inputs.weights import tables_for
 from jointinf.model.catalogue import flatten
 from jointinf.model.snapshot import Snapshot
+from jointinf.model.spelling import owner
+from jointinf.text import Text
 
 
 class Options(TypedDict, total=False):
@@ -44,14 +48,39 @@ _PLAIN = Goal()
 class Reader:
     """Reads `probs` and the options of calls on one model."""
 
-    def __init__(self, model: Snapshot, shape: tuple[int, ...]) -> None:
+    def __init__(self, model: Snapshot, shape: tuple[int, ...], members: Sequence[Any] | None = None) -> None:
+        """`members` is what bare scores are about, if that is not just the variables with slots."""
         self._rules, self._catalogue, self._factors = model.rules, model.catalogue, model.factors
-        self.whole = Layout(model.catalogue, model.catalogue.variables[: model.rules.n_scorable], shape)
+        scorable = model.catalogue.variables[: model.rules.n_scorable]
+        self.members, self.shape = scorable if members is None else list(members), shape
+        self._slotless = {member.name for member in self.members}.difference([v.name for v in scorable])
+        self._choosing = bool(self._slotless or model.catalogue.texts)
+        self._lone = self.members[0] if not shape and self.members and isinstance(self.members[0], Text) else None
+        self.whole = Layout(model.catalogue, scorable, (len(scorable),) if self._slotless else shape)
         self._everything = np.ones(model.rules.n_user, dtype=bool)
+        for text in map(model.catalogue.texts.__getitem__, model.catalogue.spelt):
+            # "9.00" and "09.00" are one completion to rules that see only the number.
+            own = [n for n, v in enumerate(model.catalogue.variables) if owner(v) == text and v.name[-7:] != ".number"]
+            self._everything[own] = not model.catalogue.spelt[text.name][1]
+
+    def pairs(self, probs: Any) -> list[Pair]:
+        """The scores of a call on a model with texts or wide variables, in pairs."""
+        if type(probs) is Parsed:
+            return probs.pairs
+        probs = probs.scores if type(probs) is Group else probs
+        n_best = self._lone is not None and isinstance(probs, Mapping) and all(isinstance(key, str) for key in probs)
+        found = None if n_best or (isinstance(probs, list) and not probs) else pairs(probs, "probs")
+        return [Pair(self.members, self.shape, probs)] if found is None else found
+
+    def facts(self, given: Any) -> list[Pair]:
+        found = pairs(given, "given")
+        return [Pair(self.members, self.shape, given)] if found is None else found
 
     def read(self, probs: Any, options: Options, batched: bool) -> tuple[Evidence, Goal]:
         """`probs` is what a user passes; or `Parsed`, from `solve`; or a `Group` of ragged items."""
         items: Sequence[int] | None = None
+        if self._lone is not None and type(probs) is Frames and not (options or batched or self._factors):
+            return Evidence([], None, None, False, None, (), [Choice(self._lone, [probs])]), _PLAIN
         if type(probs) is Group:
             # The options must make sense for one item: an item axis would run over a group that the caller never sees.
             try:
@@ -59,29 +88,35 @@ class Reader:
             except ValueError as error:
                 raise ValueError(f"In item {probs.indices[0]}: {error}") from None
             probs, items = probs.scores, probs.indices
-        found, factors = probs[:2] if type(probs) is Parsed else (pairs(probs, "probs"), self._factors)
-        unpacker = Unpacker(self._catalogue.by_name)
-        parts = (
-            blocks(self.whole, probs, batched, unpacker) if found is None else self._blocks(found, batched, unpacker)
-        )
+        factors = probs.factors if type(probs) is Parsed else self._factors
+        unpacker, chooser, choices = Unpacker(self._catalogue.by_name), None, []
+        if self._choosing:
+            chooser = Chooser(self._rules, self._catalogue, self._slotless, batched, unpacker)
+            parts = self._blocks(chooser.scores(self.pairs(probs)), batched, unpacker) + chooser.blocks
+            choices = list(chooser.choices.values())
+        elif (found := probs.pairs if type(probs) is Parsed else pairs(probs, "probs")) is None:
+            parts = blocks(self.whole, probs, batched, unpacker)
+        else:
+            parts = self._blocks(found, batched, unpacker)
         if batched:
-            counts = sorted({len(block.data) for block in parts}) or [0]
+            counts = sorted({len(block.data) for block in parts} | {len(choice.scores) for choice in choices}) or [0]
             if len(counts) != 1:
                 raise ValueError(f"A batch needs scores with one number of items, but these have {counts}.")
             items = range(counts[0]) if items is None else items
         n_items, weights = None if items is None else len(items), options.get("weights")
         tables = tables_for(factors, weights, n_items) if factors or weights is not None else ()
         if not options:
-            return Evidence(parts, None, None, False, items, tables), _PLAIN
+            return Evidence(parts, None, None, False, items, tables, choices), _PLAIN
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"There is no option {min(unknown)!r}. There are {', '.join(Options.__annotations__)}.")
         goal, top_k, given = self._goal(options), options.get("top_k"), options.get("given")
         if given is not None:
-            facts = pairs(given, "given")
-            facts = [Pair(self.whole.members, self.whole.shape, given)] if facts is None else facts
+            facts = self.facts(given)
+            if chooser is not None:
+                facts, choices = chooser.facts(facts, n_items), list(chooser.choices.values())
             given = read_given(with_labels(self._catalogue, parts), facts, n_items, unpacker)
         top_k = None if top_k is None else whole_number("top_k", top_k, 1)
-        return Evidence(parts, given, top_k, goal.unique is not None, items, tables), goal
+        return Evidence(parts, given, top_k, goal.unique is not None, items, tables, choices), goal
 
     def _blocks(self, found: list[Pair], batched: bool, unpacker: Unpacker) -> list[Block]:
         layouts = [(Layout(self._catalogue, pair.members, pair.shape), pair) for pair in stacked(found, batched)]
@@ -103,8 +138,13 @@ class Reader:
             targets = self._everything if unique else None
         else:
             members = flatten(list(unique) if isinstance(unique, set) else unique)[0]
-            targets = ~self._everything
-            targets[self._catalogue.numbers(members)] = True
+            targets = np.zeros_like(self._everything)
+            targets[self._catalogue.numbers([member for member in members if not isinstance(member, Text)])] = True
+            for text in [member for member in members if isinstance(member, Text)]:
+                self._catalogue.check_text(text)
+                targets |= self._everything & np.array(
+                    [owner(v) == text for v in self._catalogue.variables], dtype=bool
+                )
         if seconds is not None and not (isinstance(seconds, int | float | np.number) and seconds > 0):
             raise ValueError(f"time_limit must be a positive number of seconds or None, not {seconds!r}.")
         return Goal(targets, seconds, whole_number("max_rounds", options.get("max_rounds", _PLAIN.max_rounds), 0))

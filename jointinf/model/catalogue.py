@@ -14,12 +14,14 @@ from jointinf.labels import Labels, labels_of, spoken
 from jointinf.model.expressions import evaluate
 from jointinf.model.private import Negation, Variable
 from jointinf.model.scan import Scanner, name_clash
+from jointinf.model.spelling import owner
 from jointinf.runtime.arrays import Ints
+from jointinf.text import Text
 
 
 def flatten(variables: Any) -> tuple[list[Any], tuple[int, ...]]:
     """The members and the shape of a variable, an array or nested lists. Uneven lists count as one row."""
-    if isinstance(variables, Expression):
+    if isinstance(variables, Expression | Text):
         return [variables], ()
     if isinstance(variables, list | tuple) and not all(isinstance(part, Expression) for part in variables):
         parts = [flatten(part) for part in variables]
@@ -41,6 +43,13 @@ def check_variables(members: Sequence[Any]) -> None:
             )
 
 
+def text_clash(text: Text) -> ValueError:
+    """The error for two texts with one name, whose variables would merge."""
+    return ValueError(
+        f"Two different texts are both called {text.name!r}. Give each its own name=, or use one object for both."
+    )
+
+
 def named_array(variables: Sequence[Any]) -> Any:
     """The variables as the one named CPMpy array that they make up, or None."""
     matches = [re.fullmatch(r"(?s)(.*)\[(\d+(?:,\d+)*)\]", variable.name) for variable in variables]
@@ -58,10 +67,18 @@ def named_array(variables: Sequence[Any]) -> Any:
 
 
 class Catalogue:
-    """The user's variables in the order of their numbers. As in CPMpy, the name says which one is meant."""
+    """The user's variables in the order of their numbers. As in CPMpy, the name says which one is meant.
 
-    def __init__(self, variables: Sequence[Any]) -> None:
+    Attributes:
+        texts: The texts, by name.
+        spelt: For each text that constraints spell, the numbers of its `chars`, and whether the user's own rules
+            see no more of it than its number.
+    """
+
+    def __init__(self, variables: Sequence[Any], texts: Sequence[Text] = ()) -> None:
         self.variables = list(variables)
+        self.texts = {text.name: text for text in texts}
+        self.spelt: dict[str, tuple[list[int], bool]] = {}
         self._numbers = {(v.name, v.lb, v.ub): number for number, v in enumerate(variables)}
         self.boolean = np.array([variable.is_bool() for variable in variables], dtype=bool)
         self.labels = [labels_of(variable) for variable in variables]
@@ -81,6 +98,24 @@ class Catalogue:
     @cached_property
     def by_name(self) -> dict[str, Any]:
         return {variable.name: variable for variable in self.variables}
+
+    @cached_property
+    def plain(self) -> list[int]:
+        """The numbers of the variables that belong to no text."""
+        return [number for number, variable in enumerate(self.variables) if owner(variable) is None]
+
+    def check_text(self, text: Text, scored: bool = False) -> None:
+        """Refuse a text that is not the model's; and with `scored`, one that was not compiled for scores."""
+        known = self.texts.get(text.name)
+        if known is None:
+            raise ValueError(f"{text.name} is not a text of this model: it is in no constraint or score.")
+        if known is not text and known != text:
+            raise text_clash(text)
+        if scored and text.name in self.spelt:
+            raise ValueError(
+                f"{text.name} has scores, but the problem was not compiled for it. "
+                "List it in compile(model, variables)."
+            )
 
     def find(self, members: Sequence[Any]) -> list[int] | None:
         """The number of each member, or None if one is not a variable of the model."""

@@ -84,6 +84,8 @@ class Scanner:
 
 def name_clash(one: Any, other: Any) -> ValueError:
     """The error for two variables with one name, which CPMpy would silently treat as one."""
+    if (text := getattr(one, "text", None)) is not None:
+        return ValueError(f"Two different texts are both called {text.name!r}. Give each its own name=.")
     return ValueError(
         f"Two different variables are both called {one.name!r} ({other.lb}..{other.ub} and "
         f"{one.lb}..{one.ub}). Give each its own name, or use one variable object for both."

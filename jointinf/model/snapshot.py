@@ -1,7 +1,7 @@
 """Check a CPMpy model and take the flat snapshot that everything else works from."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,13 +12,15 @@ from cpmpy.expressions.core import Expression, Operator
 from jointinf.errors import TooLargeError
 from jointinf.factors import Factor
 from jointinf.model.builder import Builder, of
-from jointinf.model.catalogue import Catalogue, check_variables
+from jointinf.model.catalogue import Catalogue, check_variables, text_clash
 from jointinf.model.expressions import Translator
 from jointinf.model.form import Rules
 from jointinf.model.indexing import index_variables
 from jointinf.model.private import is_described
 from jointinf.model.scan import Scanner, leaves, name_clash
+from jointinf.model.spelling import owner
 from jointinf.runtime.limits import MAX_BOUND, MAX_SCORED_DOMAIN, MAX_SLOTS
+from jointinf.text import Text
 
 TEXT_LENGTH = 160
 
@@ -71,11 +73,23 @@ def snapshot(
     scored: Sequence[Any],
     factors: tuple[Factor, ...] = (),
     also_scorable: Callable[[Any], bool] = lambda _: False,
+    slotless: Container[str] = (),
+    spelt: Container[str] = (),
 ) -> Snapshot:
-    """Flatten a model. `scored`, then the model's variables that pass `also_scorable`, get slots."""
+    """Flatten a model. `scored`, then the model's variables that pass `also_scorable`, get slots.
+
+    Texts get none, and nor do the variables named in `slotless`. Constraints are added to spell each text that is
+    not among `scored`, or is named in `spelt`.
+    """
     check_model(model)
-    statements, texts, scanner, deep = _scan(model, factors)
-    variables, n_scorable = _ordered(scored, scanner.variables, also_scorable)
+    statements, texts, scanner, deep = _scan(model.constraints, factors)
+    listed = [member for member in scored if isinstance(member, Text)]
+    strings, own = _strings(listed, scanner.variables), set(scanner.variables)
+    if unscored := [text for text in strings if text.name in spelt or text not in listed]:
+        spelling = [_spelling(text) for text in unscored]
+        statements, texts, scanner, deep = _scan([model.constraints, spelling], factors)
+    plain = [member for member in scored if not isinstance(member, Text)] if listed else scored
+    variables, n_scorable = _ordered(plain, scanner.variables, also_scorable, slotless)
     _check_sizes(variables, n_scorable, factors)
 
     out = Builder([(variable.lb, variable.ub) for variable in variables], n_scorable)
@@ -94,16 +108,52 @@ def snapshot(
     names = [variable.name for variable in variables]
     domains = tuple(out.lower), tuple(out.upper), tuple(out.listed)
     rules = Rules(*domains, n_scorable, len(variables), tuple(out.constraints), tuple(out.sources), names, texts)
-    return Snapshot(rules, Catalogue(variables), factors, places)
+    catalogue = Catalogue(variables, strings)
+    for text in unscored:
+        by_number = own.isdisjoint(text.spelling.names()[:-1]) and f"{text.name}.number" in own
+        catalogue.spelt[text.name] = catalogue.numbers(list(text.chars)), by_number
+    return Snapshot(rules, catalogue, factors, places)
+
+
+def _strings(listed: list[Text], variables: dict[str, Any]) -> list[Text]:
+    """The listed texts, and then the others that own a variable."""
+    found: dict[str, Text] = {}
+    for at, text in enumerate([*listed, *filter(None, map(owner, variables.values()))]):
+        if found.get(text.name, text) != text:
+            raise text_clash(text)
+        if text.name in found and at < len(listed):
+            raise ValueError(f"{text.name} is listed twice among the variables. List each one once.")
+        found.setdefault(text.name, text)
+    if both := found.keys() & variables.keys():
+        raise ValueError(f"A text and a variable are both called {min(both)!r}. Give each its own name.")
+    return list(found.values())
+
+
+def _spelling(text: Text) -> list[Any]:
+    if text.check is not None:
+        raise ValueError(
+            f"{text.name} has no scores, and no solver can search through its check function. "
+            "List it among the variables and score or give it, or state the check as constraints on its chars."
+        )
+    return text.spelling.constraints()
+
+
+def too_wide(variable: Any) -> TooLargeError:
+    """The error for a row over the whole domain of a variable that cannot have slots."""
+    return TooLargeError(
+        f"{variable.name} has {variable.ub - variable.lb + 1:,} values. On every backend a row over a whole domain may "
+        f"have {MAX_SCORED_DOMAIN:,}, and all together {MAX_SLOTS:,}. List its candidates as "
+        "{value: probability, ...}, narrow it, score its digits, or leave it out of the scored variables."
+    )
 
 
 def model_variables(model: Any, factors: tuple[Factor, ...]) -> list[Any]:
     """The variables in a model's constraints and factors."""
-    return list(_scan(model, factors)[2].variables.values())
+    return list(_scan(model.constraints, factors)[2].variables.values())
 
 
-def _scan(model: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, Scanner, list[list[Any]]]:
-    constraints = list(_statements(model.constraints))
+def _scan(nested: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, Scanner, list[list[Any]]]:
+    constraints = list(_statements(nested))
     texts, scanner, deep = Texts([*constraints, *factors]), Scanner(), []
     for origin, constraint in enumerate(constraints):
         with _naming(texts, origin):
@@ -142,7 +192,7 @@ def _naming(texts: Texts, origin: int) -> Iterator[None]:
 
 
 def _ordered(
-    scored: Sequence[Any], in_model: dict[str, Any], also_scorable: Callable[[Any], bool]
+    scored: Sequence[Any], in_model: dict[str, Any], also_scorable: Callable[[Any], bool], slotless: Container[str]
 ) -> tuple[list[Any], int]:
     check_variables(scored)
     ordered: dict[str, Any] = {}
@@ -153,10 +203,11 @@ def _ordered(
         if variable.name in ordered:
             raise ValueError(f"{variable.name} is listed twice among the variables. List each one once.")
         ordered[variable.name] = variable
+    others = {name: ordered.pop(name) for name in list(ordered) if name in slotless}
     for name, variable in in_model.items():
-        if also_scorable(variable):
-            ordered.setdefault(name, variable)
-    return [*ordered.values(), *[v for name, v in in_model.items() if name not in ordered]], len(ordered)
+        if name not in ordered and name not in others:
+            (ordered if also_scorable(variable) and owner(variable) is None else others)[name] = variable
+    return [*ordered.values(), *others.values()], len(ordered)
 
 
 def _check_sizes(variables: Sequence[Any], n_scorable: int, factors: Sequence[Factor]) -> None:
@@ -175,8 +226,4 @@ def _check_sizes(variables: Sequence[Any], n_scorable: int, factors: Sequence[Fa
         if number < n_scorable:
             slots += (size := variable.ub - variable.lb + 1)
             if size > MAX_SCORED_DOMAIN or slots > MAX_SLOTS:
-                raise TooLargeError(
-                    f"{variable.name} has {size:,} values. On every backend a scored variable may have "
-                    f"{MAX_SCORED_DOMAIN:,}, and all together {MAX_SLOTS:,}. Narrow it, score its digits, "
-                    "or leave it out of the scored variables: backend='auto' takes any unscored domain."
-                )
+                raise too_wide(variable)

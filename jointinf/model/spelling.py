@@ -48,16 +48,34 @@ class Spelling:
         most = 10**digits - 1
         return self._variable(-most if "-" in self.text.language.columns else 0, most, "number")
 
-    def values(self, string: str) -> dict[str, int]:
-        """By name, the value for a normalised string of each variable that has been made."""
-        made, values = vars(self), {}
-        if "chars" in made:
-            values = {v.name: ord(c) for v, c in zip(self.chars, string.ljust(len(self.chars), chr(PAD)), strict=True)}
-        if "length" in made:
-            values[self.length.name] = len(string)
-        if "number" in made:
-            values[self.number.name] = number_of(string)
+    def names(self) -> list[str]:
+        """What the variables are called, whether or not they have been made."""
+        name = self.text.name
+        chars = [f"{name}.chars[{i}]" for i in range(len(self.chars))] if "chars" in vars(self) else []
+        return [*chars, f"{name}.length", f"{name}.number"]
+
+    def values(self, string: str, names: Iterable[str] | None = None) -> dict[str, int]:
+        """By name, the value for a normalised string of some variables; by default of those that have been made."""
+        if names is None:
+            names = [name for name in self.names() if name.endswith("]") or name.rpartition(".")[2] in vars(self)]
+        values = {}
+        for name in names:
+            if name.endswith("]"):
+                place = int(name[name.rindex("[") + 1 : -1])
+                values[name] = ord(string[place]) if place < len(string) else PAD
+            else:
+                values[name] = len(string) if name.endswith("length") else number_of(string)
         return values
+
+    def shortest(self, string: str) -> str:
+        """The same number without the zeros, signs and separators that the text can do without."""
+        number = number_of(string)
+        for size in 2, 1:
+            for start in range(len(string) - size + 1):
+                shorter = string[:start] + string[start + size :]
+                if number_of(shorter) == number and self.text.allows(shorter):
+                    return self.shortest(shorter)
+        return string
 
     def string(self, value: Callable[[Any], int]) -> str:
         """The string that `chars` holds, given the value of a variable."""

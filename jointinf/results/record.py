@@ -1,13 +1,15 @@
 """The arrays that the results of some items read from."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from jointinf.model.form import Rules
+from jointinf.model.menus import Pick
 from jointinf.model.objective import Batch
-from jointinf.results.verdict import Answers
+from jointinf.results.verdict import Answers, Verdict
 from jointinf.runtime.arrays import Bools, Floats, Ints, spread
 
 
@@ -22,14 +24,18 @@ class Changes(NamedTuple):
     rank: Ints
 
 
+_UNCHANGED = Changes(*[np.zeros(0, dtype=np.int64)] * 6)  # type: ignore[arg-type]
+
+
 class Record:
     """Answers with their scores. Corrections are worked out on first use, or by `compact`.
 
     Attributes:
         falses: For each item and factor, whether it takes its first entry somewhere: for a `Soft`, that it is broken.
+        picks: For each item, what it took from its menus; empty if the items have none.
     """
 
-    __slots__ = ("_changes", "falses", "log_likelihood", "score", "seconds", "values", "verdicts")
+    __slots__ = ("_changes", "falses", "log_likelihood", "picks", "score", "seconds", "values", "verdicts")
 
     def __init__(
         self, rules: Rules, scores: Batch, answers: Answers, weights: Floats | None = None, falses: Bools | None = None
@@ -42,6 +48,23 @@ class Record:
         self.log_likelihood: Floats = np.add.reduce(scores.peaks - paid, 1)
         self.score, self.falses = self.log_likelihood if weights is None else self.log_likelihood + weights, falses
         self._changes: Changes | tuple[Rules, Batch, Floats] = rules, scores, paid
+        self.picks: Sequence[Sequence[Pick]] = ()
+
+    @classmethod
+    def without_variables(cls, verdicts: list[Verdict], seconds: list[float]) -> Self:
+        """Answers to a model that has only texts. `add` gives them their strings."""
+        record = cls.__new__(cls)
+        record.values, record.verdicts, record.seconds = np.empty((len(verdicts), 0), np.int64), verdicts, seconds
+        record.log_likelihood = record.score = np.zeros(len(verdicts))
+        record.falses, record._changes = None, _UNCHANGED
+        return record
+
+    def add(self, picks: Sequence[Sequence[Pick]]) -> Self:
+        """Count in what each item took from its menus."""
+        self.picks = picks
+        self.log_likelihood = self.log_likelihood + [sum([pick.log_likelihood for pick in own]) for own in picks]
+        self.score = self.score + [sum([pick.log_likelihood - pick.penalty for pick in own]) for own in picks]
+        return self
 
     @property
     def changes(self) -> Changes:

@@ -11,10 +11,13 @@ from jointinf.errors import NoSolutionError
 from jointinf.factors import Factor, Soft
 from jointinf.inputs.blocks import with_labels
 from jointinf.inputs.costs import Evidence
-from jointinf.labels import Labels, spoken
+from jointinf.labels import Labels, labels_of, spoken
 from jointinf.model.catalogue import Catalogue
+from jointinf.model.menus import Pick
 from jointinf.results.record import Record
+from jointinf.results.values import read, string
 from jointinf.results.verdict import MESSAGES, Reason, Status
+from jointinf.text import Text
 
 SHOWN = 10
 """How many corrections a result prints."""
@@ -22,8 +25,8 @@ SHOWN = 10
 
 class _Change(NamedTuple):
     variable: Any
-    predicted: int
-    value: int
+    predicted: Any
+    value: Any
     predicted_prob: float
     prob: float
     rank: int
@@ -33,6 +36,9 @@ class Correction(_Change):
     """A variable that left its likeliest value: `(variable, predicted, value, predicted_prob, prob, rank)`.
 
     `predicted` and `value` are numbers. `rank` counts from 0, so it is at least 1.
+
+    For a `Text` they are strings, and `predicted` is what the recogniser reads without the rules. `rank` counts among
+    the strings that the text's own rules allow, so it may be 0; with `Frames`, `predicted_prob` is NaN.
     """
 
     _labels: Labels | None = None
@@ -48,6 +54,8 @@ class Correction(_Change):
         return spoken(self._labels, self.value)
 
     def __str__(self) -> str:
+        if isinstance(self.variable, Text):
+            return f"{self.variable.name}: {self.predicted!r} -> {self.value!r}"
         before = f"{self.predicted_label!r} (p={self.predicted_prob:.3g})"
         return f"{self.variable.name}: {before} -> {self.label!r} (p={self.prob:.3g})"
 
@@ -96,6 +104,11 @@ class Context(NamedTuple):
         own = {variable.name: variable for variable in self.scored}
         return [own.get(v.name, v) for v in map(self.catalogue.variables.__getitem__, numbers)]
 
+    def subject(self, name: str) -> Any:
+        """The text or variable of that name."""
+        known = self.catalogue.texts.get(name) or self.catalogue.by_name[name]
+        return next((own for own in self.scored if own.name == name), known)
+
 
 class Result:
     """The most likely assignment for one item, or why there is none. `bool(result)` says which."""
@@ -139,22 +152,29 @@ class Result:
         return float(self._record.score[self._row]) if self else -math.inf
 
     @property
-    def broken(self) -> list[Soft]:
-        """The soft rules that the answer breaks."""
-        falses = self._record.falses
+    def broken(self) -> list[Soft | Text]:
+        """The soft rules that the answer breaks, and the texts that it takes for misprints: they fail their check."""
+        falses, texts = self._record.falses, [self._context.subject(pick.name) for pick in self._picks if pick.penalty]
         if falses is None or not self:
-            return []
-        return [one for one in compress(self._context.factors, falses[self._row]) if isinstance(one, Soft)]
+            return texts
+        return [one for one in compress(self._context.factors, falses[self._row]) if isinstance(one, Soft)] + texts
+
+    @property
+    def _picks(self) -> Sequence[Pick]:
+        return self._record.picks[self._row] if self._record.picks else ()
 
     def value(self, x: Any) -> Any:
-        """The value of a variable or expression (an int or bool), or of an array of them (an array).
+        """The value of a variable or expression (an int or bool), of a text (a string), or of an array of them.
 
         Raises:
             NoSolutionError: If there is no answer.
         """
         if not self:
             raise NoSolutionError(f"There is no answer ({self.status}). {self.message}")
-        values = self._context.catalogue.read(self._record.values[self._row : self._row + 1], x)
+        catalogue, record, row = self._context.catalogue, self._record, slice(self._row, self._row + 1)
+        if isinstance(x, Text):
+            return string(catalogue, x, record.values[self._row], self._picks)
+        values = read(catalogue, record.values[row], record.picks[row], x)
         return values[0] if values.ndim > 1 else values.tolist()[0]
 
     @property
@@ -169,6 +189,11 @@ class Result:
             kind = bool if variable.is_bool() else int
             found.append(correction := Correction(variable, kind(predicted), kind(values[number]), *rest))
             correction._labels = self._context.catalogue.labels[number]
+        for name, value, log, _, predicted, before, rank in self._picks:
+            if predicted is not None:
+                subject = self._context.subject(name)
+                found.append(correction := Correction(subject, predicted, value, before, math.exp(log), rank))
+                correction._labels = None if isinstance(subject, Text) else labels_of(subject)
         return found
 
     @property
@@ -195,6 +220,11 @@ class Result:
         def said(values: Iterable[tuple[str, int]]) -> dict[str, str | int]:
             return {name: catalogue.spoken(numbers[name], value) for name, value in values}
 
+        values = None
+        if self:
+            solution = self._record.values[self._row].tolist()
+            values = {name: self.value(text) for name, text in catalogue.texts.items()}
+            values |= said([(catalogue.variables[number].name, solution[number]) for number in catalogue.plain])
         return {
             "status": str(self.status),
             "reason": self.reason and str(self.reason),
@@ -202,9 +232,12 @@ class Result:
             "backend": self.backend,
             "log_likelihood": _finite(self.log_likelihood),
             "score": _finite(self.score),
-            "broken": [soft.name or str(soft.scope) for soft in self.broken],
-            "values": said(zip(numbers, self._record.values[self._row].tolist(), strict=False)) if self else None,
-            "corrections": [one._spoken() | {"variable": one.variable.name} for one in self.corrections],
+            "broken": [one.name if isinstance(one, Text) else one.name or str(one.scope) for one in self.broken],
+            "values": values,
+            "corrections": [
+                one._spoken() | {"variable": one.variable.name, "predicted_prob": _finite(one.predicted_prob)}
+                for one in self.corrections
+            ],
             "stats": {
                 "compile_time": float(stats.compile_time),
                 "solve_time": float(stats.solve_time),
@@ -220,7 +253,7 @@ class Result:
             return f"Result({self.status}, reason={self.reason}, backend={self.backend}): {self.message}"
         corrections = self.corrections
         gap = f"gap={self.stats.gap:.3g}, " if self.status is Status.FEASIBLE else ""
-        score = f"score={self.score:.6g}, " if self._context.factors else ""
+        score = f"score={self.score:.6g}, " if self._context.factors or self.broken else ""
         head = (
             f"Result({self.status}, {gap}{score}log_likelihood={self.log_likelihood:.6g}, "
             f"corrections={len(corrections)}, backend={self.backend})"

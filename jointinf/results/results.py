@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, overload
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from jointinf.errors import NoSolutionError
 from jointinf.results.record import Record
 from jointinf.results.result import Context, Result
+from jointinf.results.values import read
 from jointinf.results.verdict import Verdict
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
@@ -70,7 +71,7 @@ class Results(Sequence[Result]):
         return np.where(self.solved, np.concatenate([[], *parts]), -math.inf)
 
     def value(self, x: Any, fill: Any = None) -> NDArray[Any]:
-        """The values of a variable, an expression or an array of them, with a leading item axis.
+        """The values of a variable, an expression, a text or an array of them, with a leading item axis.
 
         Args:
             x: What to read.
@@ -87,11 +88,11 @@ class Results(Sequence[Result]):
                 f"The first is item {first}: {self[first].message}"
             )
         nothing = np.zeros((0, len(catalogue.variables)), dtype=np.int64)
-        parts = [
-            record.values[solved[start : start + len(record.values)]]
-            for record, start in zip(self._records, self._starts, strict=False)
-        ]
-        found: NDArray[Any] = np.concatenate([catalogue.read(part, x) for part in parts or [nothing]])
+        parts = []
+        for record, start in zip(self._records, self._starts, strict=False):
+            kept = solved[start : start + len(record.values)]
+            parts.append(read(catalogue, record.values[kept], list(compress(record.picks, kept)), x))
+        found: NDArray[Any] = np.concatenate(parts or [read(catalogue, nothing, (), x)])
         if fill is None:
             return found
         values = np.full((len(self), *found.shape[1:]), fill, np.result_type(found, np.asarray(fill)))
@@ -99,32 +100,37 @@ class Results(Sequence[Result]):
         return values
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each item: how it ended, and then a column for each variable.
+        """A pandas DataFrame with a row for each item: how it ended, and then a column for each text and variable.
 
         Those columns hold labels where the variable has them, and are missing for an item with no answer. A
         variable that is called like an earlier column gets a trailing underscore.
         """
         verdicts = self._verdicts()
         corrections = [np.bincount(r.changes.items, minlength=len(r.verdicts)) for r in self._records]
+        for counts, record in zip(corrections, self._records, strict=True):
+            for item, picks in enumerate(record.picks):
+                counts[item] += sum(pick.predicted is not None for pick in picks)
+        catalogue, missing = self._context.catalogue, ~self.solved
         columns: dict[str, Any] = {
             "status": self.status,
             "solved": self.solved,
             "log_likelihood": self.log_likelihood,
-            **({"score": self.score} if self._context.factors else {}),
+            **({"score": self.score} if self._context.factors or catalogue.texts else {}),
             "corrections": np.concatenate([np.zeros(0, dtype=int), *corrections]),
             "rejected": [len(verdict.rejected) for verdict in verdicts],
             "reason": [verdict.reason and str(verdict.reason) for verdict in verdicts],
             "backend": [verdict.backend for verdict in verdicts],
             "solve_time": [seconds for record in self._records for seconds in record.seconds],
         }
-        catalogue, missing = self._context.catalogue, ~self.solved
         nothing = np.zeros((0, count := len(catalogue.variables)), dtype=np.int64)
         values = np.concatenate([nothing, *[record.values[:, :count] for record in self._records]])
-        for number, variable in enumerate(catalogue.variables):
-            name = variable.name
-            while name in columns or (name != variable.name and name in catalogue.by_name):
+        own = {name: np.where(missing, np.array(None), self.value(text, "")) for name, text in catalogue.texts.items()}
+        own |= {catalogue.variables[n].name: self._answers(n, values[:, n], missing) for n in catalogue.plain}
+        for first, column in own.items():
+            name = first
+            while name in columns or (name != first and name in own):
                 name += "_"
-            columns[name] = self._answers(number, values[:, number], missing)
+            columns[name] = column
         return pd.DataFrame(columns).rename_axis("item")
 
     def _answers(self, number: int, values: Ints, missing: Bools) -> Any:

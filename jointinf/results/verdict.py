@@ -40,7 +40,8 @@ MESSAGES = {
     Reason.TOP_K: "No solution keeps every variable among its top_k likeliest values. Raise top_k or drop it.",
     Reason.UNIQUE: "Every reading that obeys the rules has more than one completion. "
     "Observe or give more variables, or pass unique= only those that must be determined.",
-    Reason.TIME_LIMIT: "Time ran out before an answer was found. Raise time_limit or try another backend.",
+    Reason.TIME_LIMIT: "Time ran out before an answer was found. Raise time_limit or try another backend. "
+    "Without a time_limit, the search for a text has a budget of work, which setting one lifts.",
     Reason.MAX_ROUNDS: "unique rejected max_rounds readings without accepting one. Raise max_rounds, "
     "or pass unique= only the variables that must be determined; stats.open_variables names some that are not.",
 }

@@ -20,11 +20,24 @@ CHUNK_CELLS = 2**21
 CHUNKS = 16
 """A batch is cut into about this many chunks where their size allows, so that workers stay evenly busy."""
 
+CHOICES = 32, 256
+"""The fewest and most items of a chunk that has texts or candidates."""
 
-def chunks(evidence: Evidence, pipeline: Pipeline, engine: Engine) -> list[Evidence]:
-    """The cuts depend on the model and the batch alone, so that `n_jobs` cannot change an answer."""
-    n, (_, fewest, most, _) = len(evidence), engine.traits
-    size = max(1, min(max(fewest, -(-n // CHUNKS)), most, CHUNK_CELLS // max(1, engine.rules.n_slots)))
+
+def chunks(evidence: Evidence, pipeline: Pipeline, engine: Engine | None) -> list[Evidence]:
+    """The cuts depend on the model and the batch alone, so that `n_jobs` cannot change an answer.
+
+    Items with choices have no `engine` in common.
+    """
+    n, (fewest, most) = len(evidence), CHOICES if engine is None else engine.traits[1:3]
+    size = max(
+        1,
+        min(
+            max(fewest, -(-n // CHUNKS)),
+            most,
+            CHUNK_CELLS // max(1, (engine.rules if engine else pipeline.lowered).n_slots),
+        ),
+    )
     if 0 < n <= size:
         return [evidence]
     parts = [evidence.part(slice(start, start + size)) for start in range(0, n, size)]
@@ -44,7 +57,7 @@ def on_chunks(
     """What a picklable task gives for each chunk, in order."""
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise ValueError(f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}.")
-    parts = chunks(evidence, pipeline, pipeline.engine)
+    parts = chunks(evidence, pipeline, None if evidence.choices else pipeline.engine)
     if len(parts) == 1 and not progress:
         return [task(pipeline, parts[0])]
     if n_jobs == 1:
