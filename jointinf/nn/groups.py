@@ -1,0 +1,177 @@
+"""Check a call's arguments, and sort its items into groups that have one problem each."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointinf.inputs.costs import Evidence
+from jointinf.inputs.request import Options
+from jointinf.inputs.sequences import Group
+from jointinf.model.objective import Given
+from jointinf.nn.arguments import Head, flags
+from jointinf.nn.wiring import Wiring, wired
+from jointinf.problem import Problem, inner_parts
+from jointinf.runtime.arrays import Bools, Ints, as_array
+from jointinf.scores import Scores
+
+_WIRINGS: WeakKeyDictionary[Problem, dict[Any, Wiring]] = WeakKeyDictionary()
+"""A training loop makes the same call at each step."""
+
+
+class Share(NamedTuple):
+    """A group: so many items in a row, with one problem."""
+
+    wiring: Wiring
+    n_items: int
+    given: Given | None
+
+
+class Work(NamedTuple):
+    """A checked call. The heads hold the rows of each group in turn."""
+
+    heads: list[Head]
+    shares: list[Share]
+    weights: Any
+    n_items: int
+    complain: Callable[[], None]
+    """Raises on the first row of logits that is not sound."""
+    order: Ints | None = None
+    """With a mask: the item at each position in the groups. Those with no places are left out."""
+    kept: Ints | None = None
+    """With a mask: where each kept place lies among all places of all items."""
+
+
+def whole(problem: Problem, heads: list[Head], given: Any, weights: Any) -> Work:
+    """All items as one group."""
+    if not isinstance(problem, Problem):
+        advice = "A build function needs mask=." if callable(problem) else "Make one with compile(model, variables)."
+        raise TypeError(f"problem must be a Problem, not {type(problem).__name__}. {advice}")
+    reader, pipeline = inner_parts(problem)
+    scores: Any = [Scores(logits=head.numbers, values=head.values, observed=head.observed) for head in heads]
+    if heads[0].pair is None:
+        scores = scores[0]
+    else:
+        scores = [(_variables(head), own) for head, own in zip(heads, scores, strict=True)]
+    evidence = reader.read(scores, _options(given, weights), True)[0]
+    wiring = _wiring(problem, heads, evidence, weights)
+    checked = [_checked(head, wire.boolean, evidence, wire.variables) for head, wire in zip(heads, wiring.wires)]  # noqa: B905
+    n = len(evidence)
+    shares = [Share(wiring, n, evidence.given)] if n else []
+    return Work(checked, shares, weights, n, partial(evidence.check, pipeline.rules))
+
+
+def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weights: Any, mask: Any) -> Work:
+    """A group for each number of kept places."""
+    if not callable(build):
+        raise TypeError(f"With mask, pass a function from a length to its Problem, not a {type(build).__name__}.")
+    if heads[0].pair is not None or heads[0].numbers.ndim < 2:
+        raise ValueError("With mask, logits must be one padded tensor, of shape (items, places, values).")
+    head, shape = heads[0], heads[0].numbers.shape[:2]
+    keep = flags(mask, "mask", shape)
+    lengths = keep.sum(1)
+    order = lengths.argsort(kind="stable")[np.count_nonzero(lengths == 0) :]
+    rows, places = keep.take(order, 0).nonzero()
+    kept = order.take(rows) * shape[1] + places
+
+    def packed(array: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(array.reshape(math.prod(shape), *array.shape[2:]).take(kept, 0))
+
+    numbers = packed(head.numbers)
+    observed = None if head.observed is None else as_array(head.observed)
+    if observed is not None:
+        observed = packed(flags(observed, "observed", shape + head.numbers.shape[2 : observed.ndim]))
+    sizes, counts = np.unique(lengths.take(order), return_counts=True)
+    key, options, shares, readers = _key(heads, weights), _options(given, weights), list[Share](), []
+    items, row = order.tolist(), 0
+
+    def read(problem: Problem, indices: list[int], rows: slice) -> Evidence:
+        reader = inner_parts(problem)[0]
+        # For a length of 1 CPMpy makes a bare variable, not an array.
+        lead = (len(indices), -1) if reader.whole.shape or rows.stop - rows.start > len(indices) else (-1,)
+        own, on = (None if a is None else a[rows].reshape(*lead, *a.shape[1:]) for a in (numbers, observed))
+        both = [
+            Scores(logits=own[at], values=head.values, observed=None if on is None else on[at])  # type: ignore[index]
+            for at in (slice(None), 0)
+        ]
+        return reader.read(Group(0, 0, indices, *both), options, True)[0]
+
+    for length, count in zip(sizes.tolist(), counts.tolist(), strict=True):
+        if not isinstance(problem := build(length), Problem):
+            raise TypeError(f"build must return a Problem, from compile(), not {type(problem).__name__}.")
+        readers.append((problem, items[:count], slice(row, row + length * count)))
+        del items[:count]
+        row += length * count
+        # Shapes that passed once need no second look. One group is always read, for what concerns all of them.
+        wiring = _WIRINGS.get(problem, {}).get((length, key)) if given is None and length < sizes[-1] else None
+        evidence = None if wiring else read(*readers[-1])
+        if evidence is not None:
+            wiring = _wiring(problem, heads, evidence, weights, length)
+        assert wiring is not None
+        shares.append(Share(wiring, count, None if evidence is None else evidence.given))
+
+    def complain() -> None:
+        for problem, *rest in readers:
+            read(problem, *rest).check(inner_parts(problem)[1].rules)  # type: ignore[arg-type]
+
+    labels = head.labels
+    if labels is not None and shares:
+        _check_labels(head, shares[-1].wiring.wires[0].boolean)
+        labels = packed(labels)
+    head = head._replace(numbers=numbers, observed=observed, labels=labels)
+    return Work([head], shares, weights, shape[0], complain, order, kept)
+
+
+def _options(given: Any, weights: Any) -> Options:
+    return {} if given is None is weights else {"given": given, "weights": weights}
+
+
+def _variables(head: Head) -> Any:
+    assert head.pair is not None
+    members, shape = head.pair[:2]
+    return np.fromiter(members, object).reshape(shape) if shape else members[0]
+
+
+def _key(heads: list[Head], weights: Any) -> Any:
+    """All that a wiring depends on, but for the problem and the shape of an item. None if that is not simple."""
+    head = heads[0]
+    if head.pair is not None or not isinstance(head.values, range | None) or not isinstance(weights, dict | None):
+        return None
+    shapes = [(key, getattr(table, "shape", None)) for key, table in weights.items()] if weights else []
+    return None if any(shape is None for _, shape in shapes) else (head.numbers.shape[2:], head.values, *shapes)
+
+
+def _wiring(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any, length: int = 0) -> Wiring:
+    if (key := _key(heads, weights)) is None:
+        return wired(problem, heads, evidence, weights)
+    key = (length, key) if length else (heads[0].numbers.shape[1:], key[1], *[name for name, _ in key[2:]])
+    known = _WIRINGS.setdefault(problem, {})
+    if key not in known:
+        known[key] = wired(problem, heads, evidence, weights)
+    return known[key]
+
+
+def _checked(head: Head, boolean: bool, evidence: Evidence, variables: slice | Sequence[int] | Ints) -> Head:
+    """The head, with `observed` as the reader understood it."""
+    if head.labels is not None:
+        _check_labels(head, boolean)
+    if head.observed is None:
+        return head
+    first = variables.start if isinstance(variables, slice) else variables[0]
+    observed: Bools | None = next(block.observed for block in evidence.blocks if block.domain.numbers[0] == first)
+    return head._replace(observed=observed)
+
+
+def _check_labels(head: Head, boolean: bool) -> None:
+    assert head.labels is not None
+    shape = tuple(head.tensor.shape)
+    wanted = shape if boolean and shape[-1] != 1 else shape[:-1]
+    if head.labels.shape != wanted and not (boolean and head.labels.shape == shape):
+        raise ValueError(
+            f"labels has the shape {head.labels.shape}, but logits of the shape {shape} need {wanted}: "
+            "one column number for each row."
+        )

@@ -1,0 +1,161 @@
+"""Each item's value and its derivatives. A slot's share of the total is the derivative of the total's logarithm."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointinf.errors import TooLargeError
+from jointinf.inputs.weights import read_weights
+from jointinf.model.objective import Batch, Given
+from jointinf.nn.groups import Share, Work
+from jointinf.nn.readings import weigh_best
+from jointinf.nn.rows import Rows
+from jointinf.nn.wiring import Tie
+from jointinf.runtime.arrays import Floats, Ints, as_array
+
+
+class Totals(NamedTuple):
+    values: Floats
+    slopes: list[Floats | None]
+    """For each head and each table in training: a row for each item, with the derivatives of its value.
+
+    A row covers the item's own part of the tensor, or all of it if the items share it. None stands for zeros.
+    """
+
+    def gradients(self, upstream: Floats, shapes: Sequence[Sequence[int]]) -> list[Floats]:
+        """The chain rule."""
+        upstream = np.where(self.values > -math.inf, upstream, 0.0)
+        found = []
+        for slopes, shape in zip(self.slopes, shapes, strict=True):
+            if slopes is None:
+                found.append(np.zeros(shape))
+            elif slopes.size == math.prod(shape):
+                found.append((upstream[:, None] * slopes).reshape(shape))
+            else:
+                found.append(np.einsum("i,ij->j", upstream, slopes).reshape(shape))
+        return found
+
+
+class _Table:
+    """A factor's weights as costs from their peak, and for each item the shares of their entries."""
+
+    def __init__(self, tie: Tie, work: Work, copies: int, training: bool) -> None:
+        weights = tie.factor.weights
+        if tie.key is not None:
+            raw = work.weights[tie.key]
+            weights = read_weights(tie.factor, as_array(raw) if hasattr(raw, "detach") else raw, work.n_items)
+        assert weights is not None
+        self.peak = peak if (peak := weights.max()) > -math.inf else 0.0
+        self.costs = self.peak - weights
+        self._shape = weights.shape
+        size = math.prod(weights.shape[-len(tie.shape) :])
+        self.shares = np.zeros((copies, work.n_items, size)) if training else None
+
+    def gather(self, tie: Tie, shares: Floats, items: slice) -> None:
+        """Add up the shares of all the slots that have one entry of the table."""
+        assert self.shares is not None
+        own = (1,) * (len(tie.shape) - len(self._shape)) + self._shape[-len(tie.shape) :]
+        axes = tuple([axis for axis, size in enumerate(own, 2) if size == 1])
+        summed = np.add.reduce(shares[:, :, tie.slots].reshape(*shares.shape[:2], *tie.shape), axes)
+        self.shares[:, items] += summed.reshape(*shares.shape[:2], -1)
+
+
+def totals(work: Work, learnt: list[Any], k: int | None, training: bool) -> Totals:
+    """`learnt` lists the keys of the tables that need derivatives."""
+    n, copies = work.n_items, 1 if work.heads[0].labels is None else 2
+    if not work.shares:
+        return Totals(np.zeros(n), [None] * (len(work.heads) + len(learnt)))
+    wires = work.shares[-1].wiring.wires
+    heads = [Rows(head, wire.boolean, work.complain) for head, wire in zip(work.heads, wires, strict=True)]
+    tables: dict[Any, _Table] = {}
+    logs, item, firsts = np.zeros((copies, n)), 0, [0] * len(heads)
+    for share in work.shares:
+        wiring, items = share.wiring, slice(item, item + share.n_items)
+        shape = copies, share.n_items, -1
+        costs = np.zeros((copies, share.n_items, wiring.pipeline.lowered.n_slots))
+        observed, parts = wiring.observed.repeat(copies * share.n_items, 0), []
+        for at, (rows, wire) in enumerate(zip(heads, wiring.wires, strict=True)):
+            parts.append(part := slice(firsts[at], firsts[at] + share.n_items * wire.n_rows))
+            firsts[at] = part.stop
+            costs[:, :, wire.slots] = rows.costs[:, part].reshape(shape)[:, :, wire.columns]
+            if wire.missing is not None:
+                costs[:, :, wire.missing] = math.inf
+            if rows.observed is not None:
+                observed.reshape(shape)[:, :, wire.variables] = rows.observed[part].reshape(shape[1:])
+            if copies == 1:
+                logs[0, items] -= np.add.reduce(np.log(rows.sums[part]).reshape(shape[1:]), 1)
+        if any(rows.observed is not None for rows in heads):
+            _free(share, costs.reshape(len(observed), -1), observed)
+        for tie in wiring.ties:
+            if (name := tie.factor if tie.key is None else tie.key) not in tables:
+                tables[name] = _Table(tie, work, copies, training and name in learnt)
+            _add(costs, tie, tables[name].costs)
+            if copies == 1:
+                logs[0, items] += tables[name].peak * tie.n_places
+        found, shares = _weigh(share, costs.reshape(len(observed), -1), observed, k, training)
+        logs[:, items] += found.reshape(shape[:2])
+        if training:
+            shares = shares.reshape(shape)
+            for rows, wire, part in zip(heads, wiring.wires, parts, strict=True):
+                rows.shares[:, part].reshape(shape)[:, :, wire.columns] = shares[:, :, wire.slots]
+            for tie in wiring.ties:
+                if tie.key in learnt:
+                    tables[tie.key].gather(tie, shares, items)
+        item = items.stop
+    values = logs[0] if copies == 1 else np.minimum(logs[1] - np.where(logs[1] > -math.inf, logs[0], 0), 0)
+    if work.order is not None:
+        values = _spread(values, work.order, n)
+    if not training:
+        return Totals(values, [])
+    slopes: list[Floats | None] = [_by_item(rows.slopes(), work) for rows in heads]
+    for key in learnt:
+        own = tables[key].shares if key in tables else None
+        own = own if own is None else own[0] if copies == 1 else own[1] - own[0]
+        slopes.append(own if own is None or work.order is None else _spread(own, work.order, n))
+    return Totals(values, slopes)
+
+
+def _spread(packed: Floats, positions: Ints, n: int) -> Floats:
+    """The inverse of taking some rows; the others are zero."""
+    rows = np.zeros((n, *packed.shape[1:]))
+    rows[positions] = packed[: len(positions)]
+    return rows
+
+
+def _by_item(slopes: Floats, work: Work) -> Floats:
+    if work.kept is not None:
+        slopes = _spread(slopes.reshape(len(work.kept), -1), work.kept, math.prod(work.heads[0].tensor.shape[:2]))
+    return slopes.reshape(work.n_items, -1)
+
+
+def _free(share: Share, costs: Floats, observed: Any) -> None:
+    """A variable that is not observed may take any value; and with a prior, it is still part of the reading."""
+    pipeline = share.wiring.pipeline
+    costs[~observed.take(pipeline.lowered.owners, 1)] = 0
+    for places in () if pipeline.factors is None else pipeline.factors.places:
+        observed[:, places] = True
+
+
+def _add(costs: Floats, tie: Tie, table: Floats) -> None:
+    own = costs[:, :, tie.slots].reshape(*costs.shape[:2], *tie.shape)
+    own += table
+    if not isinstance(tie.slots, slice):
+        costs[:, :, tie.slots] = own.reshape(*costs.shape[:2], -1)
+
+
+def _weigh(share: Share, costs: Floats, observed: Any, k: int | None, training: bool) -> tuple[Floats, Floats]:
+    pipeline, given, copies = share.wiring.pipeline, share.given, len(costs) // share.n_items
+    if given is not None:
+        variables = given.variables if pipeline.factors is None else pipeline.factors.numbers[given.variables]
+        given = Given(variables, np.concatenate([given.values] * copies), np.concatenate([given.known] * copies))
+    # Weighing reads neither the best slots nor the peaks.
+    blank: Any = np.zeros(observed.shape, dtype=np.int64)
+    batch = Batch(costs, observed, blank, blank, given)
+    if k is not None:
+        return weigh_best(pipeline.engine, batch, k, copies)
+    try:
+        return pipeline.counter.weigh(batch, training)
+    except TooLargeError as error:
+        raise TooLargeError(f"{error} For training, pass k=, which sums over the k best readings.") from None
