@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
+import brute
 import jointinf as ji
 from jointinf.rules import number
 from models import noisy_boards, rivals, sudoku
@@ -141,3 +142,26 @@ def test_a_lexicon_is_scored_row_by_row():
     assert [result.value(chars).tolist() for result in results] == words[np.argsort(-likelihoods)[:3]].tolist()
     expected = np.bincount(words[:, 2] - 1, likelihoods) / likelihoods.sum()
     assert problem.posterior_batch([probs])[0].marginals(chars[2]) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("exempt", [[0], [0, 2]])
+def test_a_matching_may_leave_rows_unmatched(exempt):
+    rng, tracks = np.random.default_rng(0), [cp.intvar(0, 6 - i % 2, name=f"track{i}") for i in range(4)]
+    rules = [cp.AllDifferentExceptN(tracks, exempt), tracks[0] != 0]
+    problem, found = ji.compile(cp.Model(rules), tracks), brute.solutions(rules, tracks)
+    for _ in range(5):
+        rows = {at: rng.dirichlet(np.linspace(0.2, 2, track.ub + 1)) for at, track in enumerate(tracks)}
+        results = problem.k_best(dict(zip(tracks, rows.values(), strict=True)), 20)
+        expected = [score for score, _ in brute.ranking(found, tracks, rows).values()]
+        assert (results[0].backend, [r.log_likelihood for r in results]) == ("assignment", pytest.approx(expected[:20]))
+
+
+def test_a_count_over_only_some_variables_is_no_matching():
+    tracks = cp.intvar(0, 3, shape=3, name="track")
+    model = cp.Model([cp.Count(tracks, value) <= 1 for value in (1, 2)], cp.Count(tracks[:2], 3) <= 1)
+    assert ji.solve(model, [[0.1, 0, 0, 0.9], [0.2, 0, 0, 0.8], [0.3, 0, 0, 0.7]]).value(tracks).tolist() == [3, 0, 3]
+
+
+def test_a_tour_goes_to_cpsat_without_a_cnf():
+    successors = cp.intvar(0, 59, shape=60, name="successor")
+    assert "backend=cpsat" in repr(ji.compile(cp.Model(cp.Circuit(successors)), successors))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from contextlib import suppress
-from itertools import accumulate, pairwise
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple
 
 from jointinf.circuit.budget import Budget, OverBudget
@@ -73,8 +73,13 @@ def relax(rules: Rules) -> Relaxation | None:
     if (order := line(rules, SHORT)) is None:
         return None
     place = {variable: depth for depth, variable in enumerate(v for v in order if v < rules.n_user)}
-    spans = [max(map(place.__getitem__, own)) - min(map(place.__getitem__, own)) for own in users]
-    long = [at for at, own in enumerate(users) if len(own) > SHORT and 2 * spans[at] >= len(place)]
+    soft = _soft(rules)
+    scopes = {at: own - soft for at, own in enumerate(users) if len(own - soft) > SHORT}
+    spans = {at: max(map(place.__getitem__, own)) - min(map(place.__getitem__, own)) for at, own in scopes.items()}
+    long = [at for at, span in spans.items() if 2 * span >= len(place) - len(soft)]
+    # Rules that cross, as the rows and columns of a matrix do, make no chain.
+    if any(0 < 2 * len(a & b) <= min(len(a), len(b)) for a, b in combinations(map(scopes.__getitem__, long), 2)):
+        return None
     # With no local rule, as without transition scores, the first long one guides the search.
     long = long[1:] if len(long) == len(groups) else long
     local = {at: c for index, group in enumerate(groups) if index not in long for at, c in group.items()}
@@ -85,7 +90,7 @@ def relax(rules: Rules) -> Relaxation | None:
         guide = _chain(rules, local, order, set(place), RELAXATION) if long else []
         tracked = [_chain(rules, groups[at], order, users[at], TRACKED) for at in long] if guide else []
         if guide and all(tracked) and (bits := _bits([guide, *tracked], place)) <= MOST_BITS:
-            private = [v for v in _soft(rules) if uses[v] == 1 and any(v in users[at] for at in long)]
+            private = [v for v in soft if uses[v] == 1 and any(v in users[at] for at in long)]
             return Relaxation(guide, tracked, private, bits)
     return None
 

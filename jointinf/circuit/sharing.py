@@ -54,7 +54,8 @@ class Sharing:
 
     def of_first(self, shares: Floats) -> Floats:
         """The first chain's share of each slot."""
-        return shares.take(self._first_cells)
+        own: Floats = shares.take(self._first_cells)
+        return own
 
     def improve(self, shares: Floats, rounds: int) -> Floats:
         """Move the shares in place, down the chains and back for each round. Returns each node's least cost to go."""

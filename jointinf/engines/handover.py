@@ -10,10 +10,12 @@ from jointinf.backend import TOLERANCE, Found, Item, Solver
 from jointinf.circuit.relax import Relaxation
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.errors import TooLargeError
+from jointinf.model.completion import essential
 from jointinf.model.form import Rules, Table
 from jointinf.optimiser import Optimiser
 from jointinf.runtime.arrays import Ints
 from jointinf.runtime.lazy import Lazy
+from jointinf.sat.cnf import likely_size
 from jointinf.search import guided
 from jointinf.search.bestfirst import BestFirst
 from jointinf_cpsat import CpSat
@@ -29,7 +31,7 @@ class Effort:
     """
 
     def __init__(self, rules: Rules) -> None:
-        scopes = [constraint.scope for constraint in rules.constraints]
+        scopes = [rules.constraints[position].scope for position in essential(rules)]
         self._sizes = np.array(rules.sizes[: rules.n_scorable])
         self._slots = rules.n_slots
         # CP-SAT reasons on the bounds of a variable with more than 32 values, so that costs it no more.
@@ -48,12 +50,12 @@ def general_solver(rules: Rules) -> tuple[str, Solver]:
     if not CpSat.takes(rules):
         return BestFirst.name, BestFirst().compile(rules)
     effort = Effort(rules)
-    try:
-        # A CNF far larger than the model comes from arithmetic, which CP-SAT does better without one.
-        quick = BestFirst.limited(rules, 50_000 + 10 * effort.size, effort, CONFLICTS)
-    except TooLargeError:
-        return CpSat.name, CpSat().compile(rules)
-    return BestFirst.name, Handover(quick, Lazy(lambda: CpSat().compile(rules)))
+    # A CNF far larger than the model comes from arithmetic, which CP-SAT does better without one.
+    if likely_size(rules) <= (clauses := 50_000 + 10 * effort.size):
+        with suppress(TooLargeError):
+            quick = BestFirst.limited(rules, clauses, effort, CONFLICTS)
+            return BestFirst.name, Handover(quick, Lazy(lambda: CpSat().compile(rules)))
+    return CpSat.name, CpSat().compile(rules)
 
 
 def guided_solver(rules: Rules, relaxation: Relaxation) -> tuple[str, Solver]:

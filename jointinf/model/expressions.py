@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from cpmpy.expressions.core import BoolVal, Comparison, Expression, Operator
 from cpmpy.expressions.globalconstraints import GlobalConstraint
+from cpmpy.expressions.globalfunctions import Element
 
 from jointinf.model import functions, global_constraints
 from jointinf.model.builder import Builder, Sum, Test, Truth, of
@@ -37,6 +38,8 @@ class Translator:
         out = self.out
         if id(expr) in self._truths or not isinstance(expr, Operator | Comparison | GlobalConstraint):
             out.post(self.truth(expr, positive), unless)
+        elif positive and _looks_up_a_variable(expr) and id(expr.args[0]) not in self._values:
+            self._require_entry(expr, unless)
         elif isinstance(expr, Comparison):
             test, guards = self._compare(expr)
             if positive:
@@ -56,6 +59,17 @@ class Translator:
             # The most complex part goes last, where it needs no helper for its truth.
             *others, last = sorted(_signed(expr, positive), key=lambda part: _complexity(part[0]))
             self.require(*last, [*unless, *[self.truth(*other) for other in others]])
+
+    def _require_entry(self, expr: Any, unless: Sequence[Truth]) -> None:
+        """Compare `array[index]` with a constant by a clause for each index, with no helper for the entry."""
+        out, (array, index), constant = self.out, expr.args[0].args, int(expr.args[1])
+        at = self.value(index)
+        for defined in (out.test(at, 0, len(array) - 1), *self.guards(expr.args[0])):
+            out.post(defined, unless)
+        for position, entry in enumerate(self.values(array)):
+            test = out.test(Sum(entry.constant - constant, entry.terms), *_RANGES[expr.name])
+            elsewhere = out.negation(out.truth(out.test(at, position, position)))
+            out.post(out.opposite(test) if expr.name == "!=" else test, [*unless, elsewhere])
 
     def _post(self, test: Test, unless: Sequence[Truth]) -> None:
         apart = isinstance(test, Linear) and test.negated and not test.modulus and test.low == test.high == 0
@@ -227,6 +241,12 @@ def integer(constant: Any) -> int:
 
 def _is_integer(constant: Any) -> bool:
     return isinstance(constant, int | np.integer | np.bool_)
+
+
+def _looks_up_a_variable(expr: Any) -> bool:
+    if not isinstance(expr, Comparison) or not _is_integer(expr.args[1]):
+        return False
+    return isinstance(left := expr.args[0], Element) and not is_plain(left.args[0])
 
 
 def _by_constant(name: str, expr: Any) -> bool:

@@ -189,6 +189,18 @@ class Cnf(Encoder):
                 self.clause([literal, *unless])
 
 
+def likely_size(rules: Rules) -> int:
+    """Roughly the work of encoding the rules' sums, in clauses, found without doing any of it."""
+    total = 0
+    for linear in rules.constraints:
+        if isinstance(linear, Linear):
+            # A look-up counts its distinct amounts, and a variable in binary needs an adder for each bit.
+            sizes = [rules.sizes[v] if isinstance(weight, int) else len(set(weight)) for v, weight in linear.terms]
+            listed = all(rules.listed[variable] for variable, _ in linear.terms)
+            total += sum(sizes) * max(sizes) // 8 if listed else 14 * sum(size.bit_length() for size in sizes)
+    return total
+
+
 def _parts(literals: list[int]) -> list[list[int]]:
     size = math.isqrt(len(literals))
     return [literals[start : start + size] for start in range(0, len(literals), size)]
