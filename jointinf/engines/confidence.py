@@ -1,27 +1,173 @@
-"""Bound the posterior of each item's best reading."""
+"""Bound the posterior of each item's best reading: the product, over the model's independent parts, of their own."""
 
-from contextlib import suppress
+import heapq
+import math
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from itertools import islice
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jointinf.engines import Goal
+from jointinf.backend import Backend
+from jointinf.circuit.budget import OverBudget
+from jointinf.deadline import Deadline, TimeUp
+from jointinf.engines import Engine, Goal, Outcomes
+from jointinf.engines.counting import Counter
 from jointinf.engines.pipeline import Pipeline
+from jointinf.engines.plan import plan
 from jointinf.errors import TooLargeError
 from jointinf.inputs.costs import Evidence
+from jointinf.model.objective import Batch
+from jointinf.passes.components import Family, families
 from jointinf.results.record import Record
-from jointinf.runtime.arrays import Floats
+from jointinf.results.verdict import Answers, Status
+from jointinf.runtime.arrays import Floats, Ints
+from jointinf.runtime.lazy import Lazy
+from jointinf.search.bounds import Narrowing, Total
+from jointinf.search.bounds.boxes import Boxes
+from jointinf.search.bounds.formula import Encoding
+from jointinf.search.bounds.ranked import ranked
+
+WORK = 100_000_000
+"""The default budget for one part of one item: about 0.2 s."""
+
+READINGS = 50
+"""The default budget where readings come one by one from the backend."""
+
+PRECISE = 1e7
+"""A circuit's total is too coarse to divide by if the best reading costs more nats than this."""
 
 
 def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
     """For one chunk of items: the best readings, and a lower and an upper bound on each one's posterior."""
-    with np.errstate(invalid="ignore"):
+    watched = _Watched(pipeline.engine.fresh())
+    record = pipeline.answer(chunk, goal, watched).compact()
+    (batch, goal, answers), lower, upper = watched.calls[0], np.zeros(len(chunk)), np.zeros(len(chunk))
+    if not len(solved := np.flatnonzero([verdict.solved for verdict in answers.verdicts])):
+        return record, lower, upper
+    if (parts := _PARTS.get(pipeline)) is None:
+        parts = _PARTS.setdefault(pipeline, [_Part(family, pipeline.backend) for family in families(pipeline.lowered)])
+    batch, values = batch.part(solved), answers.values[solved]
+    shares = [_Share(part, batch, values, goal) for part in parts]
+    exact = np.exp(-sum(np.nansum(share.totals, 1) for share in shares))
+    lower[solved] = upper[solved] = exact
+    for at in np.flatnonzero(sum(np.isnan(share.totals).sum(1) for share in shares)).tolist():
+        item = solved[at]
+        deadline = Deadline(None if goal.time_limit is None else goal.time_limit - answers.seconds[item])
+        with ExitStack() as stack:
+            searches = [stack.enter_context(closing(one)) for share in shares for one in share.searches(at, deadline)]
+            lower[item], upper[item] = _narrowed(searches, exact[at], tolerance)
+    return record, lower, upper
+
+
+def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tuple[float, float]:
+    """Bounds on `exact` times the searches' posteriors. The search with the widest bounds takes the next step."""
+    totals = [next(search) for search in searches]
+    waiting = sorted((total.low - total.high, at) for at, total in enumerate(totals))
+    with suppress(TimeUp):
+        while waiting:
+            # What the searches that have ended leave open is no reason for the others to go on.
+            upper = exact * math.exp(-sum(total.low for total in totals))
+            if -upper * math.expm1(min(0.0, sum(width for width, _ in waiting))) <= tolerance:
+                break
+            at = heapq.heappop(waiting)[1]
+            if (total := next(searches[at], None)) is not None:
+                totals[at] = total
+                heapq.heappush(waiting, (total.low - total.high, at))
+    low, high = map(sum, zip(*totals, strict=True))
+    return exact * math.exp(-max(low, high)), exact * math.exp(-low)
+
+
+class _Watched(Engine):
+    """Keeps what an engine was asked and what it found. A record leaves out the factors' index variables."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.rules, self.traits, self._engine = engine.rules, engine.traits, engine
+        self.calls: list[tuple[Batch, Goal, Answers]] = []
+
+    def answer(self, batch: Batch, goal: Goal) -> Answers:
+        self.calls.append((batch, goal, self._engine.answer(batch, goal)))
+        return self.calls[-1][2]
+
+    def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
+        return self._engine.outcomes(batch, goal)
+
+
+class _Part:
+    """The three ways to weigh the parts of one shape, best first. Each is built, or found too large, once."""
+
+    def __init__(self, family: Family, backend: Backend | None) -> None:
+        self.family = family
+        self.counter, self.encoding = Lazy(self._counter), Lazy(self._encoding)
+        self.engine = Lazy(lambda: plan(family.rules, backend))
+
+    def _counter(self) -> Counter | None:
+        with suppress(OverBudget):
+            return Counter(self.family.rules)
+        return None
+
+    def _encoding(self) -> Encoding | None:
         with suppress(TooLargeError):
-            if goal.unique is None:
-                record, _, totals = pipeline.weigh(chunk)
-                exact = np.nan_to_num(np.exp(np.minimum(0, record.score - totals)))
-                return record, exact, exact
-        # All readings together weigh at most the product of their rows' sums.
-        record, batch = pipeline.answer_afresh(chunk, goal), pipeline.price(chunk)[1]
-        sums = np.add.reduceat(np.exp(-batch.costs), pipeline.lowered.starts[:-1], axis=1)
-        totals = (np.log(sums) * batch.observed + batch.peaks).sum(1)
-        return record, np.nan_to_num(np.exp(np.minimum(0, record.score - totals))), (record.score > -np.inf) * 1.0
+            return Encoding(self.family.rules)
+        return None
+
+
+_PARTS: WeakKeyDictionary[Pipeline, list[_Part]] = WeakKeyDictionary()
+
+
+class _Share:
+    """One family's share of some items that have answers.
+
+    Attributes:
+        totals: For each item and part, its exact `Total`; NaN if that takes a search.
+    """
+
+    def __init__(self, part: _Part, batch: Batch, values: Ints, goal: Goal) -> None:
+        family, copies = part.family, len(part.family.variables)
+        self._part, self._batch, self._goal = part, family.share(batch), goal
+        self._values = values[:, family.variables].reshape(-1, family.rules.n_user)
+        # A part in which nothing is observed has one reading.
+        totals = np.where(self._batch.observed.any(1), math.nan, 0.0)
+        paid = self._batch.paid(family.rules, self._values).sum(1)
+        rows = np.flatnonzero(np.isnan(totals) & (paid <= PRECISE))
+        if len(rows) and (counter := part.counter.get()) is not None:
+            kinds: dict[bytes, list[int]] = {}
+            for copy in range(copies):
+                kinds.setdefault(b"" if goal.unique is None else goal.unique[family.variables[copy]].tobytes(), []).append(copy)
+            for alike in kinds.values():
+                own = rows[np.isin(rows % copies, alike)] if len(kinds) > 1 else rows
+                totals[own] = np.maximum(0, counter.totals(self._batch.part(own), self._goal_of(alike[0])) + paid[own])
+        self.totals = totals.reshape(len(batch), copies)
+
+    def _goal_of(self, copy: int) -> Goal:
+        unique = self._goal.unique
+        return self._goal._replace(unique=None if unique is None else unique[self._part.family.variables[copy]])
+
+    def searches(self, item: int, deadline: Deadline) -> list[Narrowing]:
+        """One for each of an item's parts that has no exact total."""
+        copies = np.flatnonzero(np.isnan(self.totals[item])).tolist()
+        return [self._search(item * self.totals.shape[1] + copy, self._goal_of(copy), deadline) for copy in copies]
+
+    def _search(self, row: int, goal: Goal, deadline: Deadline) -> Narrowing:
+        rules, item, best = self._part.family.rules, self._batch.item(row), self._values[row]
+        with deadline.paused():
+            encoding = self._part.encoding.get()
+        if encoding is None:
+            with closing(self._readings(row, goal, deadline)) as readings:
+                yield from ranked(rules, item, best, islice(readings, READINGS if goal.time_limit is None else None))
+            return
+        targets = np.zeros(rules.n_user, dtype=bool) if goal.unique is None else goal.unique.copy()
+        targets[item.observed] = False
+        yield from Boxes(encoding, item, best, targets, deadline).narrowing(WORK if goal.time_limit is None else math.inf)
+
+    def _readings(self, row: int, goal: Goal, deadline: Deadline) -> Generator[tuple[Ints | None, float], None, None]:
+        """What `ranked` takes."""
+        with deadline.paused():
+            engine = self._part.engine.get().fresh()
+        deadline.check()
+        goal = goal._replace(time_limit=goal.time_limit and deadline.remaining())
+        with closing(engine.outcomes(self._batch.part(slice(row, row + 1)), goal)) as outcomes:
+            for values, verdict in outcomes:
+                if verdict.status is not Status.UNKNOWN:
+                    yield values, verdict.gap

@@ -30,6 +30,11 @@ class Oracle:
             return True
         return self._top > self.cnf.top + max(1000, self.cnf.top)
 
+    @property
+    def propagations(self) -> int:
+        """A count of its work so far."""
+        return int(self._solver.accum_stats()["propagations"])
+
     def switch(self) -> int:
         """A new literal, to make clauses that hold only while it is assumed."""
         self._top += 1
@@ -60,6 +65,14 @@ class Oracle:
             if satisfiable is None:
                 raise GaveUp if deadline.remaining() else TimeUp
         return satisfiable
+
+    def other(self, values: Ints, assumptions: list[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
+        """A solution under the assumptions that does not agree with `values` on all of `differ`, or None."""
+        switch = self.switch()
+        self.add([-switch, *[-x for x in self.cnf.spell(values, differ)]])
+        found = self.values() if self.solve([*assumptions, switch], deadline) else None
+        self.add([-switch])
+        return found
 
     def values(self) -> Ints:
         """The user's variables in the last solution."""

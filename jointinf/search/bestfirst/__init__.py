@@ -81,10 +81,4 @@ class CoreSearch:
                 raise
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
-        oracle = self._ready(deadline, renew=False)
-        switch = oracle.switch()
-        oracle.add([-switch, *[-x for x in self.cnf.spell(values, differ)]])
-        found = oracle.solve([*self.cnf.spell(values, same), switch], deadline)
-        other = oracle.values() if found else None
-        oracle.add([-switch])
-        return other
+        return self._ready(deadline, renew=False).other(values, self.cnf.spell(values, same), differ, deadline)

@@ -1,0 +1,15 @@
+"""Searches that enclose the total weight of an item's readings between two bounds, and narrow them step by step."""
+
+from collections.abc import Generator
+from typing import NamedTuple
+
+
+class Total(NamedTuple):
+    """Bounds on the log of the sum of the accepted readings' weights, where the best reading weighs 1."""
+
+    low: float
+    high: float
+
+
+Narrowing = Generator[Total, None, None]
+"""Ever closer bounds, of which the first come at once. It ends when it can do no more, or raises `TimeUp`."""

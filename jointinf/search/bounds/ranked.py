@@ -1,0 +1,40 @@
+"""Bounds from readings in order of cost, for a model that has neither a circuit nor clauses."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from jointinf.backend import TOLERANCE, Item
+from jointinf.model.form import Rules
+from jointinf.runtime.arrays import Ints
+from jointinf.search.bounds import Narrowing, Total
+from jointinf.search.bounds.kernels import EPSILON
+
+POWERS = np.linspace(0, 1, 21)
+
+
+def ranked(rules: Rules, item: Item, best: Ints, readings: Iterable[tuple[Ints | None, float]]) -> Narrowing:
+    """Each of `readings` comes with how much cheaper a later one may be. A reading of None says that there is no more.
+
+    If no later reading weighs more than w, all of them together weigh at most w**(1 - s) times the sum of the s-th
+    powers of all weights, for any s in 0..1; and that sum is a product over the rows.
+    """
+    possible, chosen = item.costs < math.inf, rules.slots(best)[item.observed]
+    costs, paid = np.where(possible, item.costs, 0.0), float(item.costs[chosen].sum())
+    sums = [np.add.reduceat(np.exp(-power * costs) * possible, rules.starts[:-1])[item.observed] for power in POWERS]
+    moments = np.log(sums).sum(1) + POWERS * paid
+    error = EPSILON * (rules.n_slots + 8) * (1 + paid + float(moments[0]))
+    found, others, high = -math.inf, 0.0, float(moments[-1]) + error
+    yield Total(0.0, high)
+    for values, gap in readings:
+        if values is None:
+            yield Total(max(0.0, others - error), min(high, others + error))
+            return
+        slots = rules.slots(values)[item.observed]
+        mass = float((item.costs[chosen] - item.costs[slots]).sum())
+        found = float(np.logaddexp(found, mass))
+        others = others if (slots == chosen).all() else float(np.logaddexp(others, mass))
+        tail = ((1 - POWERS) * (mass + max(gap, TOLERANCE)) + moments).min()
+        high = min(high, float(np.logaddexp(found, tail)) + error)
+        yield Total(max(0.0, others - error), high)
