@@ -12,19 +12,20 @@ import numpy as np
 from jointinf.backend import Backend
 from jointinf.circuit.budget import OverBudget
 from jointinf.deadline import Deadline, TimeUp
-from jointinf.engines import Engine, Goal, Outcomes
+from jointinf.engines import Goal
 from jointinf.engines.counting import Counter
 from jointinf.engines.pipeline import Pipeline
 from jointinf.engines.plan import plan
+from jointinf.engines.reasons import find_reasons
 from jointinf.errors import TooLargeError
 from jointinf.inputs.costs import Evidence
 from jointinf.model.objective import Batch
 from jointinf.passes.components import Family, families
 from jointinf.results.record import Record
-from jointinf.results.verdict import Answers, Status
+from jointinf.results.verdict import Status
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.lazy import Lazy
-from jointinf.search.bounds import Narrowing, Total
+from jointinf.search.bounds import HUGE, Narrowing
 from jointinf.search.bounds.boxes import Boxes
 from jointinf.search.bounds.formula import Encoding
 from jointinf.search.bounds.ranked import ranked
@@ -35,15 +36,16 @@ WORK = 100_000_000
 READINGS = 50
 """The default budget where readings come one by one from the backend."""
 
-PRECISE = 1e7
+PRECISE = 1e5
 """A circuit's total is too coarse to divide by if the best reading costs more nats than this."""
 
 
 def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
     """For one chunk of items: the best readings, and a lower and an upper bound on each one's posterior."""
-    watched = _Watched(pipeline.engine.fresh())
-    record = pipeline.answer(chunk, goal, watched).compact()
-    (batch, goal, answers), lower, upper = watched.calls[0], np.zeros(len(chunk)), np.zeros(len(chunk))
+    (scores, batch), engine, goal = pipeline.price(chunk), pipeline.engine.fresh(), pipeline.lowered_goal(goal)
+    # The answers hold the factors' index variables, which a record leaves out.
+    find_reasons(engine, batch, answers := engine.answer(batch, goal), goal)
+    record, lower, upper = pipeline.record(chunk, scores, answers).compact(), np.zeros(len(chunk)), np.zeros(len(chunk))
     if not len(solved := np.flatnonzero([verdict.solved for verdict in answers.verdicts])):
         return record, lower, upper
     if (parts := _PARTS.get(pipeline)) is None:
@@ -79,21 +81,6 @@ def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tupl
     return exact * math.exp(-max(low, high)), exact * math.exp(-low)
 
 
-class _Watched(Engine):
-    """Keeps what an engine was asked and what it found. A record leaves out the factors' index variables."""
-
-    def __init__(self, engine: Engine) -> None:
-        self.rules, self.traits, self._engine = engine.rules, engine.traits, engine
-        self.calls: list[tuple[Batch, Goal, Answers]] = []
-
-    def answer(self, batch: Batch, goal: Goal) -> Answers:
-        self.calls.append((batch, goal, self._engine.answer(batch, goal)))
-        return self.calls[-1][2]
-
-    def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
-        return self._engine.outcomes(batch, goal)
-
-
 class _Part:
     """The three ways to weigh the parts of one shape, best first. Each is built, or found too large, once."""
 
@@ -108,7 +95,7 @@ class _Part:
         return None
 
     def _encoding(self) -> Encoding | None:
-        with suppress(TooLargeError):
+        with suppress(TooLargeError, OverBudget):
             return Encoding(self.family.rules)
         return None
 
@@ -120,7 +107,7 @@ class _Share:
     """One family's share of some items that have answers.
 
     Attributes:
-        totals: For each item and part, its exact `Total`; NaN if that takes a search.
+        totals: For each item and part, the log of its readings' weight over its best one's; NaN if that takes a search.
     """
 
     def __init__(self, part: _Part, batch: Batch, values: Ints, goal: Goal) -> None:
@@ -129,12 +116,13 @@ class _Share:
         self._values = values[:, family.variables].reshape(-1, family.rules.n_user)
         # A part in which nothing is observed has one reading.
         totals = np.where(self._batch.observed.any(1), math.nan, 0.0)
-        paid = self._batch.paid(family.rules, self._values).sum(1)
+        paid = self._batch.paid(family.rules, self._values).clip(max=HUGE).sum(1)
         rows = np.flatnonzero(np.isnan(totals) & (paid <= PRECISE))
         if len(rows) and (counter := part.counter.get()) is not None:
             kinds: dict[bytes, list[int]] = {}
-            for copy in range(copies):
-                kinds.setdefault(b"" if goal.unique is None else goal.unique[family.variables[copy]].tobytes(), []).append(copy)
+            for copy in range(1 if goal.unique is None else copies):
+                unique = self._goal_of(copy).unique
+                kinds.setdefault(b"" if unique is None else unique.tobytes(), []).append(copy)
             for alike in kinds.values():
                 own = rows[np.isin(rows % copies, alike)] if len(kinds) > 1 else rows
                 totals[own] = np.maximum(0, counter.totals(self._batch.part(own), self._goal_of(alike[0])) + paid[own])

@@ -13,7 +13,7 @@ from jointinf.backend import Item
 from jointinf.deadline import Deadline, GaveUp
 from jointinf.runtime.arrays import Bools, Ints
 from jointinf.sat.oracle import Oracle
-from jointinf.search.bounds import Narrowing, Total
+from jointinf.search.bounds import HUGE, Narrowing, Total
 from jointinf.search.bounds.formula import Encoding, numbered, signed
 from jointinf.search.bounds.kernels import (
     HEAVIEST,
@@ -46,9 +46,6 @@ INTERPRETED = 2e-7
 
 MOST_NODES = 2**22
 """The tree then takes 170 MB."""
-
-HUGE = 1e290
-"""Costs stop here, so that no sum overflows. Such a reading weighs nothing, or is lost in the margin for rounding."""
 
 CONFLICTS = 2000
 """The SAT solver's effort on one reading, after which the reading counts only towards the upper bound."""

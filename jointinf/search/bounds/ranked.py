@@ -8,7 +8,7 @@ import numpy as np
 from jointinf.backend import TOLERANCE, Item
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Ints
-from jointinf.search.bounds import Narrowing, Total
+from jointinf.search.bounds import HUGE, Narrowing, Total
 from jointinf.search.bounds.kernels import EPSILON
 
 POWERS = np.linspace(0, 1, 21)
@@ -21,7 +21,8 @@ def ranked(rules: Rules, item: Item, best: Ints, readings: Iterable[tuple[Ints |
     powers of all weights, for any s in 0..1; and that sum is a product over the rows.
     """
     possible, chosen = item.costs < math.inf, rules.slots(best)[item.observed]
-    costs, paid = np.where(possible, item.costs, 0.0), float(item.costs[chosen].sum())
+    costs = item.costs.clip(max=HUGE)
+    paid = float(costs[chosen].sum())
     sums = [np.add.reduceat(np.exp(-power * costs) * possible, rules.starts[:-1])[item.observed] for power in POWERS]
     moments = np.log(sums).sum(1) + POWERS * paid
     error = EPSILON * (rules.n_slots + 8) * (1 + paid + float(moments[0]))
@@ -32,7 +33,7 @@ def ranked(rules: Rules, item: Item, best: Ints, readings: Iterable[tuple[Ints |
             yield Total(max(0.0, others - error), min(high, others + error))
             return
         slots = rules.slots(values)[item.observed]
-        mass = float((item.costs[chosen] - item.costs[slots]).sum())
+        mass = float((costs[chosen] - costs[slots]).sum())
         found = float(np.logaddexp(found, mass))
         others = others if (slots == chosen).all() else float(np.logaddexp(others, mass))
         tail = ((1 - POWERS) * (mass + max(gap, TOLERANCE)) + moments).min()
