@@ -110,7 +110,9 @@ def trust(data, picture):
         for threshold in 0, 0.9, 0.99:
             kept = found.lower >= threshold
             counts = f"{kept.sum():,} ({kept.mean():.1%}) | {wrong[kept].sum()} ({wrong[kept].mean():.2%})"
-            print(f"| {name} | {closed:.1%} | {threshold} | {counts} | {(1 - found.lower[kept]).sum():.1f} |", flush=True)
+            print(
+                f"| {name} | {closed:.1%} | {threshold} | {counts} | {(1 - found.lower[kept]).sum():.1f} |", flush=True
+            )
         reliability(axes, name, found, wrong)
     axes.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
     axes.set(xlabel="lower bound, mean of a bin (labels count its boards)", ylabel="share of boards read right")

@@ -229,9 +229,10 @@ def test_bounds_owe_nothing_to_other_items_or_to_workers():
 
 def test_the_kernels_give_the_same_bounds_interpreted_and_compiled(monkeypatch):
     problem, probs, found = ji.compile(*matching(16)), noisy_matching(16, 2.5), []
-    for form in (lambda kernel: kernel.plain), (lambda kernel: kernel.compiled()):
+    for compiled in False, True:
         for kernel in kernels.explore, kernels.begin:
-            monkeypatch.setattr(kernel, "for_work", lambda _, run=form(kernel): run)
+            run = kernel.compiled() if compiled else kernel.plain
+            monkeypatch.setattr(kernel, "for_work", lambda _, run=run: run)
         found.append(bounds(problem, probs, "boxes", 300))
     assert (found[0].lower, found[0].upper) == (found[1].lower, found[1].upper)
 

@@ -147,7 +147,9 @@ class _Share:
             return
         targets = np.zeros(rules.n_user, dtype=bool) if goal.unique is None else goal.unique.copy()
         targets[item.observed] = False
-        yield from Boxes(encoding, item, best, targets, deadline).narrowing(WORK if goal.time_limit is None else math.inf)
+        yield from Boxes(encoding, item, best, targets, deadline).narrowing(
+            WORK if goal.time_limit is None else math.inf
+        )
 
     def _readings(self, row: int, goal: Goal, deadline: Deadline) -> Generator[tuple[Ints | None, float], None, None]:
         """What `ranked` takes."""

@@ -89,7 +89,9 @@ class Boxes:
         starts, weights = np.append(owners.searchsorted(item.observed), len(slots)), np.exp(-costs[slots])
 
         # Variables in few constraints leave room for the most others, and doubtful ones save the most splits.
-        candidates = item.observed[np.lexsort((-np.add.reduceat(weights, starts[:-1]), encoding.degrees[item.observed]))]
+        candidates = item.observed[
+            np.lexsort((-np.add.reduceat(weights, starts[:-1]), encoding.degrees[item.observed]))
+        ]
         facts = np.concatenate([encoding.units, numbered(self._facts), encoding.slots[costs == math.inf] ^ 1])
         run = begin.for_work(10 * INTERPRETED * (len(encoding.scopes.members) + len(facts)))
         run(encoding.formula, self._state, facts, encoding.scopes, candidates, late)

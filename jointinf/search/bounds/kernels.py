@@ -340,7 +340,10 @@ def begin(formula: Formula, state: State, facts: Any, scopes: Formula, candidate
     # Union-find over the flat constraints. A group may hold one late variable.
     leaders, taken = np.arange(len(scopes.starts)), np.zeros(len(scopes.starts), np.bool_)
     for variable in np.concatenate((late.nonzero()[0], candidates)):
-        constraints, is_hidden = scopes.uses[scopes.use_starts[variable] : scopes.use_starts[variable + 1]], late[variable]
+        constraints, is_hidden = (
+            scopes.uses[scopes.use_starts[variable] : scopes.use_starts[variable + 1]],
+            late[variable],
+        )
         late[variable] = True
         for constraint in constraints:
             late[variable] = late[variable] and not taken[find(leaders, constraint)]
