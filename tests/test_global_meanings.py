@@ -103,3 +103,24 @@ def test_a_global_means_what_its_value_says_as_by_brute_force(name):
             uniform = {v: np.full(v.ub - v.lb + 1, 1 / (v.ub - v.lb + 1)) for v in variables}
             found = {tuple(r.value(variables).tolist()) for r in problem.k_best(uniform, len(cases) + 1)}
             assert found == expected, stated
+
+
+def test_only_a_star_is_a_wildcard_in_an_array_of_text():
+    pair = NUMBERS[:2]
+    problem = ji.compile(cp.Model(cp.ShortTable(pair, np.array([[-2, "*"], [1, 0]]))), pair)
+    found = {tuple(r.value(pair).tolist()) for r in problem.k_best(np.full((2, 4), 0.25), 16)}
+    assert found == {(-2, -1), (-2, 0), (-2, 1), (-2, 2), (1, 0)}
+
+
+@pytest.mark.parametrize(("constant", "advice"), [("cat", r"labels\['cat'\]"), (0.5, "cents")])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: cp.ShortTable(NUMBERS, [[x, "*", 1]]),
+        lambda x: cp.AllDifferentExceptN(NUMBERS, [x]),
+        lambda x: cp.InDomain(NUMBERS[0], np.array([x])),
+    ],
+)
+def test_a_label_or_a_fraction_in_a_global_is_refused(make, constant, advice):
+    with pytest.raises(TypeError, match=advice):
+        ji.compile(cp.Model(make(constant)), NUMBERS)

@@ -39,7 +39,7 @@ def require(into: Arguments, expr: Any, positive: bool, unless: Sequence[Truth])
     if name in _TABLES and positive == (name == "negative_table"):
         values = into.values(expr.args[0])
         undefined = [] if positive else [out.negation(guard) for guard in guards]
-        for row in _rows(expr):
+        for row in _rows(into, expr):
             out.post(False, [*unless, *undefined, *map(out.negation, structures.matches(out, values, row))])
     elif not positive:
         out.post(into.truth(expr, False), unless)
@@ -106,7 +106,7 @@ def _direct_truth(into: Arguments, expr: Any) -> Truth | None:
     out, name = into.out, expr.name
     if name in _TABLES:
         values = into.values(expr.args[0])
-        found = out.either([out.both(structures.matches(out, values, row)) for row in _rows(expr)])
+        found = out.either([out.both(structures.matches(out, values, row)) for row in _rows(into, expr)])
         return out.negation(found) if name == "negative_table" else found
     if name in ("regular", "mdd"):
         return structures.accepts(out, into.values(expr.args[0]), *_automaton(expr))
@@ -116,7 +116,7 @@ def _direct_truth(into: Arguments, expr: Any) -> Truth | None:
         left, right = map(into.values, expr.args)
         return structures.precedes(out, left, right, or_equal=name == "lex_lesseq")
     if name == "indomain":
-        return out.among(into.value(expr.args[0]), expr.args[1].tolist())
+        return out.among(into.value(expr.args[0]), [_constant(into, x) for x in expr.args[1].tolist()])
     if name == "xor":
         ones = out.combine([(1, value) for value in [Sum(1), *into.values(expr.args)]])
         return out.truth(out.divides(2, ones))
@@ -142,12 +142,23 @@ def _by_value(into: Arguments, expr: Any, exprs: Sequence[Any]) -> list[Any] | N
     listed = all(len(value.terms) < 2 and all(out.listed[v] for v, _ in value.terms) for value in values)
     if high - low > len(exprs) * (len(exprs) if listed else 2):
         return None
-    exempt = set() if expr.name == "alldifferent" else {int(value) for value in expr.args[1]}
+    exempt = set() if expr.name == "alldifferent" else {_constant(into, value) for value in expr.args[1]}
     return [cp.Count(list(exprs), value) <= 1 for value in range(low, high + 1) if value not in exempt]
 
 
-def _rows(expr: Any) -> list[list[int | None]]:
-    return [[None if isinstance(x, str) else int(x) for x in row] for row in expr.args[1].tolist()]
+def _rows(into: Arguments, expr: Any) -> list[list[int | None]]:
+    """A table's rows, with None for a star. In one array with a star, NumPy turns the numbers into text."""
+
+    def entry(x: Any) -> int:
+        return int(x) if isinstance(x, str) and x.removeprefix("-").isdecimal() else _constant(into, x)
+
+    rows = expr.args[1].tolist()
+    return [[x if type(x) is int else None if x == "*" else entry(x) for x in row] for row in rows]
+
+
+def _constant(into: Arguments, constant: Any) -> int:
+    """An integer. A label or a fraction is refused, as anywhere else in a rule."""
+    return into.out.bounds(into.value(constant))[0]
 
 
 def _automaton(expr: Any) -> tuple[structures.Transitions, Hashable, Sequence[Hashable]]:
