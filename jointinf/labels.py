@@ -108,7 +108,8 @@ def in_column_order(entries: Any, what: str) -> list[Any]:
     if hasattr(entries, "__array__"):
         entries = as_array(entries).tolist()
     listed = [as_array(entry).tolist() if hasattr(entry, "shape") else entry for entry in entries]
-    if any(entry is None or isinstance(entry, list) for entry in listed):
+    listed = [entry.decode(errors="backslashreplace") if isinstance(entry, bytes) else entry for entry in listed]
+    if any(isinstance(entry, list) or pd.isna(entry) is True for entry in listed):
         raise ValueError(f"{what} needs a flat list with an entry for each column, and none missing or masked.")
     return listed
 

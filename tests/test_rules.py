@@ -14,6 +14,7 @@ import jointinf as ji
 from jointinf import rules
 
 ALPHABET = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+WORDS = ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
 def accepted(rule, variables):
@@ -131,10 +132,28 @@ def test_iban_check_digits_run_from_02_to_98(never, issued, letters):
 
 
 @pytest.mark.parametrize("rule", [rules.luhn, rules.number, lambda digits: rules.iban("DE", digits)])
-@pytest.mark.parametrize("names", [["", *"0123456789"], [*"0123456789", ""], "1234567890", "0123456789.", "ABC"])
+@pytest.mark.parametrize(
+    "names", [["", *"0123456789"], [*"0123456789", ""], "1234567890", "0123456789.", "ABC", sorted(WORDS), ["0", "-1"]]
+)
 def test_labels_that_are_not_the_digits_are_refused(rule, names):
     with pytest.raises(ValueError, match="has the label"):
         rule(ji.Labels(names).variables(4, name="digit"))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        WORDS,
+        {digit: f"LABEL_{digit}" for digit in range(10)},
+        [f"{digit} - {word}" for digit, word in enumerate(WORDS)],
+        [chr(0x660 + digit) for digit in range(10)],
+        np.arange(10.0),
+        np.array(list("0123456789"), dtype="S"),
+    ],
+)
+def test_the_digits_may_have_other_names(names):
+    digits = ji.Labels(names).variables(2, name="digit")
+    assert accepted(rules.number(digits) == 42, digits) == {(4, 2)}
 
 
 def test_iban_letters_must_stand_at_their_own_values():
@@ -145,6 +164,15 @@ def test_iban_letters_must_stand_at_their_own_values():
 def test_a_letter_is_no_digit_of_a_number():
     chars = ji.Labels(ALPHABET.lower()).variables(2, name="char")
     assert accepted(rules.number(chars) == 21, chars) == {(2, 1)}
+
+
+def test_a_sum_of_numbers_with_a_spare_class_has_the_posterior_of_plain_digits():
+    probs, found = np.random.default_rng(0).dirichlet(np.ones(11), size=(3, 9)), []
+    for most in 9, 10:
+        a, b, c = digits = cp.intvar(0, most, shape=(3, 9), name="digit")
+        problem = ji.compile(cp.Model(rules.number(a) + rules.number(b) == rules.number(c)), digits)
+        found.append(problem.posterior(probs[..., : most + 1]).confidence)
+    assert found[1] == pytest.approx(found[0])
 
 
 @pytest.mark.parametrize("length", [19, 20, 100, 400])
@@ -167,6 +195,7 @@ def test_hierarchy_takes_several_parents_in_any_form():
         (nodes, {4: 2, 3: [1], 2: {0, 1}}),
         (nodes, pd.Series({4: 2, 3: 1, 2: [0, 1], 1: np.nan, 0: None})),
         (nodes, {nodes[4]: nodes[2], "n[3]": "n[1]", nodes[2]: nodes[:2]}),
+        (pd.Series(list(nodes))[::-1], {4: 2, 3: 1, 2: [0, 1]}),
         (dict(zip("abcde", nodes, strict=True)), {"c": ["a", "b"], "d": "b", "e": "c", "a": None}),
     ]:
         assert accepted(rules.hierarchy(members, parent, single_path=False), nodes) == closed
@@ -208,6 +237,10 @@ three = cp.intvar(0, 2, shape=3, name="three")
         (lambda: rules.bio(three, ["O", "B-X", "PER"]), "'PER' is not"),
         (lambda: rules.bio(three, ["LABEL_0", "LABEL_1", "LABEL_2"]), "'LABEL_0' is not"),
         (lambda: rules.bio(three, "OBI", "BIOES"), "'B' has no E label.*fit BIO"),
+        (lambda: rules.bio(three, ["O", "I-A", "I-B"]), "no B label.*fit IOB1[.]"),
+        (lambda: rules.bio(three, ["Other", "B", "I"]), "'O' is outside any entity"),
+        *[(lambda o=o: rules.bio(three, [o, "B-A", "I-A"]), "may mean outside") for o in ("_", "-", "", "<O>")],
+        (lambda: rules.bio(three, pd.Series(["O", "B", None])), "none missing"),
         (lambda: rules.bio(three, "OBI", "IOB"), "one of BIO, IOB1"),
         (lambda: rules.bio(three, "OB"), r"values 0..1, but three\[0\] takes 0..2"),
         (lambda: rules.bio(ji.Labels("OBI").variables(2), "BIO"), "'O' for the value 0, but bio was given it for 2"),

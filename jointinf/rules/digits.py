@@ -1,6 +1,8 @@
 """Rules over digits: numbers and check digits."""
 
+import re
 import string
+import unicodedata
 from typing import Any
 
 import cpmpy as cp
@@ -10,6 +12,9 @@ from jointinf.labels import labels_of
 from jointinf.rules.operands import expressions, row
 
 _CHARACTERS = string.digits + string.ascii_uppercase
+_WORDS = ("ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE", "SIX", "SEVEN", "EIGHT", "NINE")
+_NUMBERED = re.compile(r"(?:\w+[ _])?(\d)(?:\.0| - \w+)?")
+"""As in "3", "3.0", Hugging Face's "LABEL_3" and torchvision's "3 - three"."""
 _DOUBLED = [0, 2, 4, 6, 8, 1, 3, 5, 7, 9]
 
 
@@ -18,8 +23,10 @@ def number(digits: Any) -> Any:
 
     It is undefined where one of them is outside 0..9, which makes the nearest condition around it false.
     """
-    members = [cp.Element(list(range(10)), x) if _within([x], 9, "number") else x for x in row(digits, "number")]
-    return cp.sum([10**place * digit for place, digit in enumerate(reversed(members))])
+    members = row(digits, "number")
+    # A guard adds 0 or is undefined. So the sum stays linear in the digits, and can be split into columns.
+    guards = [cp.Element([0] * 10, member) for member in members if _within([member], 9, "number")]
+    return cp.sum([10**place * digit for place, digit in enumerate(reversed(members))] + guards)
 
 
 def luhn(digits: Any) -> Any:
@@ -84,10 +91,20 @@ def _within(members: list[Any], most: int, rule: str) -> list[Any]:
 def _check_labels(member: Any, most: int, rule: str) -> None:
     """Refuse a variable whose labels say that its values mean something else. Spare letters are just ruled out."""
     for value, name in enumerate(labels_of(member) or ()):
-        if not (name.upper() == _CHARACTERS[value] if value <= most else len(name) == 1 and name.isalpha()):
+        if not (_character(name) == _CHARACTERS[value] if value <= most else len(name) == 1 and name.isalpha()):
             reads = f"as {_CHARACTERS[value]!r}" if value <= most else "as no character"
             raise ValueError(
                 f"{rule} reads the value {value} {reads}, but {member} has the label {name!r} for it. Use variables of "
                 f"Labels({_CHARACTERS[: most + 1]!r}), and name the scores' columns with Scores(..., values=). "
                 "If the scores are CTC frames, with a blank, use Text and Frames."
             )
+
+
+def _character(label: str) -> str:
+    """The ASCII digit that a label names, in any script or in English; else the label in upper case."""
+    name = label.strip().upper()
+    if match := _NUMBERED.fullmatch(name):
+        name = match[1]
+    if name in _WORDS:
+        return str(_WORDS.index(name))
+    return f"{unicodedata.numeric(name):g}" if len(name) == 1 and name.isnumeric() else name

@@ -35,6 +35,9 @@ _TAG = re.compile(r"(?is)([BIESLUM])(?:[-_](.+))?|(.+)[-_]([BIESLUM])")
 _SPECIAL = re.compile(
     r"(?i)\[.*\]|<.*>|@@.*@@|-100|[-_]*(X|PAD|PADDING|UNK|CLS|SEP|MASK|BOS|EOS|START|STOP|END|IGN|IGNORE|)[-_]*"
 )
+_OUTSIDE = re.compile(r"(?i)\s*([-_]*|[\[<](O|OUT|OUTSIDE|OTHER|NONE)[\]>])\s*")
+"""Special in form, but some data sets call the tokens outside any entity so."""
+_RENAME = "Rename it: 'O' is outside any entity, and a name in brackets never occurs in an answer."
 
 
 def bio(tags: Any, labels: Labels | Iterable[str] | Mapping[Any, str], scheme: str = "BIO") -> Any:
@@ -75,24 +78,38 @@ def _tags(labels: Labels, name: str) -> dict[int, tuple[str, str | None]]:
     if not tags:
         raise ValueError(f"{labels!r} has only special labels, which never occur. bio needs 'O', 'B-<type>' and so on.")
     present = set(tags.values())
+    if ("O", None) not in present and (outside := next(filter(_OUTSIDE.fullmatch, labels), None)) is not None:
+        raise ValueError(
+            f"There is no label 'O', so {outside!r} may mean outside any entity, or padding. In the labels for bio, "
+            "call it 'O' if it is outside, or '[PAD]' if it must never occur."
+        )
     used = {prefix for prefix, _ in present} - {"O"}
-    fitting = [other for other, known in _SCHEMES.items() if used <= set(known.prefixes)]
+    fitting = [key for key, known in _SCHEMES.items() if used <= set(known.prefixes)]
     for value, (prefix, _) in tags.items():
         if prefix not in "O" + scheme.prefixes:
-            advice = f"Pass scheme={fitting[0]!r}." if fitting else "Give tags such names, and others one in brackets."
+            advice = f"Pass scheme={fitting[0]!r}." if fitting else _RENAME
             raise ValueError(
                 f"The label {labels.names[value]!r} is not {', '.join(repr(f'{p}-<type>') for p in scheme.prefixes)} "
                 f"or 'O', as in {name}, nor special, as '[PAD]' is. {advice}"
             )
-    (opener,), closers = set(scheme.lead) - set(scheme.follow), set(scheme.follow) - set(scheme.lead)
-    for value, (prefix, kind) in tags.items():
-        for needed in (opener, *closers) if prefix in scheme.follow + scheme.lead * scheme.strict else ():
-            if (needed, kind) not in present:
-                raise ValueError(
-                    f"The label {labels.names[value]!r} has no {needed} label of its type, so in {name} it could never "
-                    f"occur. Check its spelling, and scheme=: these prefixes fit {', '.join(fitting)}."
-                )
+    if lacking := _lacking(tags, scheme):
+        whole = " or ".join(key for key in fitting if not _lacking(tags, _SCHEMES[key]))
+        advice = f", and scheme=: these labels fit {whole}" if whole else ""
+        raise ValueError(
+            f"The label {labels.names[lacking[0]]!r} has no {lacking[1]} label of its type, so in {name} it could "
+            f"never occur. Check its spelling{advice}."
+        )
     return tags
+
+
+def _lacking(tags: dict[int, tuple[str, str | None]], scheme: Scheme) -> tuple[int, str] | None:
+    """A value whose entity cannot be opened or closed, and the prefix that its type lacks."""
+    present, needs = set(tags.values()), sorted(set(scheme.lead) ^ set(scheme.follow))
+    for value, (prefix, kind) in tags.items():
+        for needed in needs if prefix in scheme.follow + scheme.lead * scheme.strict else ():
+            if (needed, kind) not in present:
+                return value, needed
+    return None
 
 
 def _split(label: str) -> tuple[str, str | None]:

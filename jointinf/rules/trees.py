@@ -15,18 +15,18 @@ def hierarchy(nodes: Any, parent: Iterable[Any] | Mapping[Any, Any], *, single_p
     """A label holds only if all its parents do. Leaves may lie at any depth, and there may be several roots.
 
     Args:
-        nodes: One Boolean variable for each label, in a row or in a dict by label.
+        nodes: One Boolean variable for each label, in a row, or in a dict or Series by label.
         parent: For each label its parent, or a list of its parents; -1 or None for a root. Or a dict from
             child to the same, which may leave out the roots. A label is given by its variable or that one's
             name, and by its position in a row or its key in a dict.
         single_path: Whether exactly one leaf holds, with all that lies above it and nothing else. In a tree
             that is one path.
     """
-    keyed = isinstance(nodes, Mapping)
-    members = row(list(nodes.values()) if keyed else nodes, "hierarchy")
+    keys, nodes = zip(*nodes.items(), strict=True) if _is_keyed(nodes) and len(nodes) else ((), nodes)
+    members = row(nodes, "hierarchy")
     if not all(node in (0, 1) if isinstance(node, int) else node.get_bounds() == (0, 1) for node in members):
         raise TypeError("hierarchy takes Boolean variables, one for each label.")
-    parents = _parents(parent, list(nodes) if keyed else list(range(len(members))), members)
+    parents = _parents(parent, list(keys or range(len(members))), members)
     children: dict[int, list[Any]] = {}
     for node, above in enumerate(parents):
         for at in above:
@@ -54,8 +54,7 @@ def _parents(parent: Any, keys: list[Any], members: list[Any]) -> list[list[int]
             )
         return known[key]
 
-    # A Series that is numbered afresh says no more than a list does.
-    if isinstance(parent, Mapping) or (isinstance(parent, pd.Series) and list(parent.index) != [*range(len(parent))]):
+    if _is_keyed(parent):
         entries = [(position(child, "A key of parent"), above) for child, above in parent.items()]
     elif len(entries := list(enumerate(_plain(parent)))) != len(keys):
         raise ValueError(f"There are {len(keys)} nodes, but parent has {len(entries)} entries.")
@@ -70,6 +69,11 @@ def _parents(parent: Any, keys: list[Any], members: list[Any]) -> list[list[int]
     except CycleError as error:
         raise ValueError(f"parent has a cycle, through the nodes {[keys[at] for at in error.args[1]]}.") from None
     return [sorted(set(above)) for above in parents.values()]
+
+
+def _is_keyed(data: Any) -> bool:
+    """A Series that is numbered afresh says no more than a list does."""
+    return isinstance(data, Mapping) or (isinstance(data, pd.Series) and list(data.index) != [*range(len(data))])
 
 
 def _plain(data: Any) -> Any:
