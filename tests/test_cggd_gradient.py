@@ -195,6 +195,25 @@ def test_a_bound_between_samples_pushes_both_of_them(excess):
     assert_close(gradient([[2.0], [1.0], [3.0]], None, rule(excess)), [[1], [-1], [0]])
 
 
+@pytest.mark.parametrize(
+    "slip",
+    [lambda y: y[0] - y[1], lambda y: y[-1] - 50, lambda y: y[:2] - 1, lambda y: torch.stack([y[0] - y[1], -y[2]])],
+)
+def test_samples_taken_for_columns_are_refused(slip):
+    net = Fixed(torch.arange(24.0).reshape(8, 3))
+    with pytest.raises(ValueError, match=r"outputs\[:, 0\]"):
+        cggd.satisfaction(net, [torch.zeros(8, 1)], rule(slip))
+
+
+@pytest.mark.parametrize("outputs", [torch.arange(8.0), torch.ones(8)])
+@pytest.mark.parametrize(
+    "excess", [lambda x, y: y.max(0).values, lambda x, y: y[x[:, 0] == 7], lambda x, y: y[y[:, 0].argmax()]]
+)
+def test_one_sample_may_be_picked_by_value(outputs, excess):
+    pushed = gradient(outputs[:, None], None, Inequality(excess), inputs=[[x] for x in range(8)])
+    assert sorted(pushed.flatten().tolist()) == [0] * 7 + [1]
+
+
 def test_bounds_between_samples_may_cancel_in_one_of_them():
     def neighbours(y):
         return torch.cat([y - torch.cat([y[1:], y[-1:]]), torch.cat([y[:1], y[:-1]]) - y], 1)

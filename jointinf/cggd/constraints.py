@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from .inequality import Inequality
+from .judgement import Direction, Judgement
 from .tensors import per_sample, require_finite
-from .verdict import Direction, Verdict
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class ClassBounds:
                 "Put true_above first, as in ClassBounds(0.85, 0.05)."
             )
 
-    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Verdict:
+    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Judgement:
         """Find the broken bounds. Their directions pass back through the softmax."""
         labels = _labels(outputs, targets)
         probs = outputs.softmax(1)
@@ -54,7 +54,7 @@ class ClassBounds:
             pushed = probs.clamp_min(1e-30) * (signs - signs.gather(1, probs.argmax(1, keepdim=True)))
             return [Direction(pushed - probs * pushed.sum(1, keepdim=True))]
 
-        return Verdict(broken, broken.any(1), directions)
+        return Judgement(broken, broken.any(1), directions)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Tolerance:
         if not 0 < self.delta < math.inf:
             raise ValueError(f"{self} cannot be met or bounds nothing. Use a finite delta above 0.")
 
-    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Verdict:
+    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Judgement:
         """Find the broken bounds: -1 for an output that is too low, +1 for one that is too high."""
         targets = _needed(targets, "Tolerance")
         if targets.shape != outputs.shape:
@@ -83,7 +83,7 @@ class Tolerance:
         require_finite(targets, "The targets", "Drop or fill in the rows with missing values.")
         too_low, too_high = outputs < targets - self.delta, outputs > targets + self.delta
         broken = torch.cat([per_sample(too_low), per_sample(too_high)], dim=1)
-        return Verdict(
+        return Judgement(
             broken, broken.any(1), lambda: [Direction(too_high.to(outputs.dtype) - too_low.to(outputs.dtype))]
         )
 

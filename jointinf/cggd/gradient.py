@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from .constraints import ClassBounds, Constraint, Constraints, as_tuple
+from .judgement import Direction
 from .measure import Loss, Satisfaction, count, loss_value
 from .running import device_of, forward, unpack
 from .tensors import norms, require_finite, unit
-from .verdict import Direction
 
 RESCALE = 1.5
 """A direction's length over the loss gradient's. Above 1, so that the constraint wins."""
@@ -84,13 +84,13 @@ def _backward(
     attached = forward(net, inputs)
     _check_trainable(attached, rules)
     outputs = attached.detach()
-    verdicts = [rule.judge(inputs, outputs, targets) for rule in rules]
+    judgements = [rule.judge(inputs, outputs, targets) for rule in rules]
 
     directions = []
-    for rule, verdict in zip(rules, verdicts, strict=True):
+    for rule, judgement in zip(rules, judgements, strict=True):
         # The softmax shrinks a direction, which could then lose against the loss's gradient at the logits.
         shrunk = loss is not None and isinstance(rule, ClassBounds)
-        directions += [Direction(unit(part.slope)) if shrunk else part for part in verdict.directions()]
+        directions += [Direction(unit(part.slope)) if shrunk else part for part in judgement.directions()]
     own = [part.slope for part in directions if not part.shared]
     gradient = _combine(own) if own else torch.zeros_like(outputs)
     shared = [part.slope for part in directions if part.shared]
@@ -104,7 +104,7 @@ def _backward(
         shared = [part * (scales.max() / norms(part).mean()) for part in shared]
     gradient = sum(shared, gradient)
     torch.autograd.backward(attached, gradient)
-    return count(verdicts, value)
+    return count(judgements, value)
 
 
 def _check_trainable(outputs: Tensor, rules: Sequence[Constraint]) -> None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .judgement import Direction, Judgement
 from .tensors import norms, per_sample, require_finite, unit
-from .verdict import Direction, Verdict
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Inequality:
         if not callable(self.excess):
             raise TypeError("Inequality takes a function of (inputs, outputs) that must stay at or below 0.")
 
-    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Verdict:
+    def judge(self, inputs: Tensor, outputs: Tensor, targets: Tensor | None) -> Judgement:
         """Find the broken bounds, and the samples that they concern."""
         with torch.enable_grad():
             leaf = outputs.detach().requires_grad_()
@@ -40,11 +40,8 @@ class Inequality:
             by_row = len(excess) == len(outputs) and excess.numel() > 0
             excess = per_sample(excess) if by_row else excess.reshape(-1, 1)
         broken = excess > 0
-        if by_row:
-            failing = broken.any(1)
-        else:
-            failing = per_sample(_slope(excess, leaf, broken * _uneven(excess)).nan_to_num()).any(1)
-        return Verdict(broken, failing, lambda: _directions(excess, leaf, broken) if broken.any() else [])
+        failing = broken.any(1) if by_row else _concerned(excess, leaf, broken)
+        return Judgement(broken, failing, lambda: _directions(excess, leaf, broken) if broken.any() else [])
 
     def _evaluate(self, inputs: Tensor, outputs: Tensor) -> Tensor:
         excess = self.excess(inputs, outputs)
@@ -64,6 +61,12 @@ class Inequality:
                 "every other. Index both sides alike, as in outputs[:, 0] - inputs[:, 0]. If you do mean a bound "
                 "for every pair, return it with .flatten()."
             )
+        if len(excess) != len(outputs) and (rows := self._fixed_rows(inputs, outputs, excess)):
+            raise ValueError(
+                f"An Inequality's function reads only the rows {rows} of a batch of {len(outputs)}, whichever samples "
+                "stand there: outputs[0] is the first sample, and outputs[:, 0] is every sample's first output. "
+                "If you do mean certain samples, pick them by their inputs, as in outputs[inputs[:, 0] == 0]."
+            )
         require_finite(excess, "An Inequality's values", "Make its function defined for every output.")
         return excess
 
@@ -75,6 +78,30 @@ class Inequality:
             return False
         # There may just be as many bounds as samples. One sample alone tells.
         return self.excess(inputs[:1], outputs[:1]).shape[1:] != excess.shape[1:]
+
+    def _fixed_rows(self, inputs: Tensor, outputs: Tensor, excess: Tensor) -> list[int]:
+        """The few rows that the function picks by position, as `outputs[0] - outputs[1]` does by mistake."""
+        rows = _concerned(excess, outputs)
+        if not 0 < 2 * int(rows.sum()) < len(rows):
+            return []
+        # Samples that are picked by value take their bounds along as the batch turns.
+        # Among ties they do not, but a NaN in the other rows then shows that those are read too.
+        unread = ~rows.reshape(-1, *[1] * (outputs.ndim - 1))
+        for turn, probe in (1, outputs.roll(1, 0)), (2, outputs.roll(2, 0).masked_fill(unread, torch.nan)):
+            again = self.excess(inputs.roll(turn, 0), probe)
+            if again.shape != excess.shape or again.isnan().any() or not _concerned(again, probe).equal(rows):
+                return []
+        found: list[int] = rows.nonzero().flatten().tolist()
+        return found
+
+
+def _concerned(excess: Tensor, leaf: Tensor, chosen: Tensor | None = None) -> Tensor:
+    """For each sample, whether the chosen bounds, by default all, have a slope at its outputs."""
+    # Counting bounds runs with gradients off, and a view made then would have none.
+    with torch.enable_grad():
+        bounds = excess.reshape(-1, 1)
+    weights = _uneven(bounds) if chosen is None else chosen * _uneven(bounds)
+    return per_sample(_slope(bounds, leaf, weights).nan_to_num()).any(1)
 
 
 def _directions(excess: Tensor, leaf: Tensor, broken: Tensor) -> list[Direction]:

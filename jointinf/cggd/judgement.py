@@ -16,7 +16,7 @@ class Direction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     """The broken bounds, and how to mend them."""
 
     broken: Tensor

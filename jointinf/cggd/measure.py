@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from .constraints import Constraints, as_tuple
+from .judgement import Judgement
 from .running import batches, forward, mode
-from .verdict import Verdict
 
 Loss: TypeAlias = Callable[[Tensor, Any], Tensor]
 
@@ -70,13 +70,13 @@ class Satisfaction:
         )
 
 
-def count(verdicts: Sequence[Verdict], loss: Tensor | None) -> Satisfaction:
+def count(judgements: Sequence[Judgement], loss: Tensor | None) -> Satisfaction:
     """Tally one batch."""
-    failing = torch.stack([verdict.failing for verdict in verdicts]).any(0)
-    bounds, samples = sum(verdict.broken.numel() for verdict in verdicts), len(failing)
+    failing = torch.stack([judgement.failing for judgement in judgements]).any(0)
+    bounds, samples = sum(judgement.broken.numel() for judgement in judgements), len(failing)
     return Satisfaction(
         bounds,
-        bounds - sum(int(verdict.broken.count_nonzero()) for verdict in verdicts),
+        bounds - sum(int(judgement.broken.count_nonzero()) for judgement in judgements),
         samples,
         samples - int(failing.count_nonzero()),
         None if loss is None else loss.item() * samples,
@@ -116,8 +116,8 @@ def satisfaction(
     with mode(net, training=False), torch.no_grad():
         for inputs, targets in batches(net, loader):
             outputs = forward(net, inputs)
-            verdicts = [rule.judge(inputs, outputs, targets) for rule in rules]
-            total += count(verdicts, None if loss is None else loss_value(loss, outputs, targets))
+            judgements = [rule.judge(inputs, outputs, targets) for rule in rules]
+            total += count(judgements, None if loss is None else loss_value(loss, outputs, targets))
     if not total.bounds:
         raise ValueError("No batch had any bound. An Inequality between samples needs batches of two or more.")
     return total
