@@ -306,7 +306,14 @@ def test_version_1_files_keep_their_meaning(fields, expected, tmp_path):
         (pickle.dumps([1.5]), "not a calibration file"),
         (b'{"format": "jointinf.calib', "not a calibration file"),
         (b"[1.5]", "not a calibration file"),
-        (VERSION_1 | {"version": 2}, "version 2.*Upgrade"),
+        (VERSION_1 | {"version": 3}, "version 3.*Upgrade"),
+        *[
+            (
+                VERSION_1 | {"version": 2, "method": "vector", "penalty": 1, "weights": [1, 1], "bias": [0, 0]} | c,
+                "damaged",
+            )
+            for c in ({}, {"columns": "ab"}, {"columns": ["a"]})
+        ],
         *[(VERSION_1 | {"version": version}, "damaged: its version") for version in ("1", None, 0, True, 1.5)],
         *[(VERSION_1 | {"method": "temperature", "temperature": t}, "damaged") for t in (1e-320, 10**400, 1e308, None)],
         (VERSION_1 | {"method": "vector", "penalty": 1, "weights": [1, 10**400], "bias": [0, 0]}, "damaged"),

@@ -1,5 +1,7 @@
 """Calibration honours the masks and labels of what it is given."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -54,7 +56,8 @@ def test_what_could_be_read_in_two_ways_is_refused(logits, labels, message):
         nll(logits, labels)
 
 
-def test_a_fresh_count_pairs_with_other_ids_by_position():
+def test_unrelated_ids_pair_by_position():
+    assert nll(pd.DataFrame(Z).rename(index="image{}".format), pd.Series(Y, index=range(5, 305))) == nll(Z, Y)
     assert nll(pd.DataFrame(Z), pd.Series(Y, index=np.arange(300)[::-1] * 2)) == nll(Z, Y)
 
 
@@ -70,3 +73,48 @@ def test_columns_count_by_name_from_fit_to_transform(table, tmp_path):
     assert type(scaled) is type(turned)
     frame = scaled if isinstance(scaled, pd.DataFrame) else scaled.to_pandas()
     assert frame[PETS].to_numpy() == pytest.approx(VectorScaling().fit(Z, Y).transform(Z))
+
+
+FRAME = pd.DataFrame(Z, columns=PETS)
+TURNED = FRAME[["cat", "bird", "dog"]][:4]
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        TURNED.rename(columns=str.upper),
+        [row for _, row in TURNED.iterrows()],
+        list(TURNED.itertuples(index=False)),
+        TURNED.to_dict("records"),
+        TURNED.to_records(index=False),
+        pa.record_batch(TURNED.to_dict("list")),
+        pl.LazyFrame(TURNED.to_dict("list")),
+        xr.Dataset.from_dataframe(TURNED),
+    ],
+)
+def test_names_count_and_survive_in_whatever_solve_reads(held):
+    scaled = VectorScaling().fit(FRAME, Y).transform(held).rename(columns=str.lower)
+    assert scaled[PETS].to_numpy() == pytest.approx(VectorScaling().fit(Z, Y).transform(Z[:4]))
+
+
+@pytest.mark.parametrize(
+    ("held", "message"),
+    [(TURNED.rename(columns={"bird": "fish"}), "fitted on the columns"), (FRAME[:3].T, "another axis")],
+)
+def test_known_classes_in_the_wrong_places_are_refused(held, message):
+    with pytest.raises(ValueError, match=message):
+        VectorScaling().fit(FRAME, Y).transform(held)
+
+
+def test_named_dimensions_pair_the_labels_with_the_logits():
+    logits, labels = xr.DataArray(Z[:9].reshape(3, 3, 3), dims=["a", "b", "k"]), Y[:9].reshape(3, 3)
+    assert nll(logits, xr.DataArray(labels.T, dims=["b", "a"])) == nll(Z[:9], Y[:9])
+
+
+@pytest.mark.parametrize(
+    ("kind", "logits", "version"), [(VectorScaling, FRAME, 2), (VectorScaling, Z, 1), (TemperatureScaling, FRAME, 1)]
+)
+def test_only_a_file_of_version_2_has_columns(kind, logits, version, tmp_path):
+    kind().fit(logits, Y).save(tmp_path / "scaler.json")
+    fields = json.loads((tmp_path / "scaler.json").read_text())
+    assert (fields["version"], "columns" in fields) == (version, version == 2)

@@ -57,7 +57,7 @@ def fit_temperature(z: Floats, y: Ints) -> float:
 
 
 @dataclass(frozen=True)
-class Correction:
+class Regression:
     """A ridge-penalised softmax regression for the logits `base + theta @ features`.
 
     The classes form G equal groups, and a group's classes share their D features: one group for matrix
@@ -148,5 +148,5 @@ class Correction:
             best, lowest = penalty, loss
         return best
 
-    def _subset(self, keep: np.ndarray) -> "Correction":
-        return Correction(self.base.compress(keep, -1), self.features.compress(keep, -1), self.labels[keep])
+    def _subset(self, keep: np.ndarray) -> "Regression":
+        return Regression(self.base.compress(keep, -1), self.features.compress(keep, -1), self.labels[keep])

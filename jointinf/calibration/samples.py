@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from jointinf.calibration.containers import column_names
+from jointinf.calibration.containers import unpacked
 from jointinf.runtime.arrays import Bools, Floats, Ints, as_array
 from jointinf.runtime.indexes import require_one_order
 
@@ -25,12 +25,11 @@ def warn(message: str) -> None:
     warnings.warn(message, CalibrationWarning, stacklevel=level)
 
 
-def checked_logits(logits: Any, min_axes: int = 1, unread: Bools | bool = False) -> tuple[Floats, Bools]:
+def checked_logits(array: NDArray[Any], min_axes: int = 1, unread: Bools | bool = False) -> tuple[Floats, Bools]:
     """Float64 logits of shape (..., K) in which every row allows some class, and the rows that are left out.
 
     Those are the masked rows and the `unread` ones. They come back as zeros.
     """
-    array = as_array(logits)
     if array.ndim < min_axes or array.shape[-1] < 2:
         raise ValueError(
             "Logits need a row for each sample and a column for each of two or more classes, not shape "
@@ -60,7 +59,11 @@ def checked_logits(logits: Any, min_axes: int = 1, unread: Bools | bool = False)
 
 def checked_samples(logits: Any, labels: Any) -> tuple[Floats, Ints]:
     """Return logits of shape (n, K) and, for each row, the column of its true class. Masked samples are left out."""
-    array, y = as_array(logits), as_array(labels)
+    dims = getattr(logits, "dims", None)
+    if isinstance(dims, tuple) and set(getattr(labels, "dims", [None])) == set(dims[:-1]):
+        labels = labels.transpose(*dims[:-1])
+    table, y = unpacked(logits), as_array(labels)
+    array = table.numbers
     fits = y.shape == array.shape[:-1]
     z, absent = checked_logits(array, 2, fits and np.ma.getmaskarray(y))
     if not fits:
@@ -74,7 +77,7 @@ def checked_samples(logits: Any, labels: Any) -> tuple[Floats, Ints]:
     if len(kept) == 0:
         raise ValueError("There are no samples, or all are masked. Pass those of a held-out validation set.")
     z, y = z.reshape(-1, z.shape[-1]), np.asarray(y).ravel()[kept]
-    columns = _columns(y, z.shape[1], column_names(logits))
+    columns = _columns(y, z.shape[1], table.names)
     if columns.min() < 0:
         i = columns.argmin()
         raise ValueError(

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from jointinf.calibration import storage
-from jointinf.calibration.containers import column_names, like
-from jointinf.calibration.fitting import Correction, already_perfect, fit_temperature
+from jointinf.calibration.containers import like, unpacked
+from jointinf.calibration.fitting import Regression, already_perfect, fit_temperature
 from jointinf.calibration.samples import checked_logits, checked_samples
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
@@ -24,8 +24,9 @@ class Scaler(ABC):
     """A map from logits to calibrated logits, fitted on held-out data."""
 
     method: ClassVar[str]
+    _by_class: ClassVar[bool] = False
     columns: list[str] | None = None
-    """The names of the columns that it was fitted on, if they had any. A table may list them in another order."""
+    """The names of the columns that each have parameters, if they had names. A table may list them in another order."""
 
     def fit(self, logits: Any, labels: Any) -> Self:
         """Minimise the NLL of validation data, which ends no higher than that of the raw logits.
@@ -41,21 +42,20 @@ class Scaler(ABC):
         z, y = checked_samples(logits, labels)
         _refuse_ruled_out(np.isneginf(z), y)
         self._fit(z, y)
-        self.columns = column_names(logits)
+        self.columns = unpacked(logits).names if self._by_class else None
         return self
 
     def transform(self, logits: Any) -> Any:
         """Return calibrated float64 logits of the same shape, with the same labels or mask."""
         self._require_fitted()
-        (z, absent), names = checked_logits(logits), column_names(logits)
-        if names and self.columns and names != self.columns and sorted(names) == sorted(set(self.columns)):
-            order = [names.index(name) for name in self.columns]
-            scaled = self._apply(z[..., order])[..., np.argsort(order)]
-        else:
-            scaled = self._apply(z)
+        table = unpacked(logits)
+        (z, absent), order = checked_logits(table.numbers), table.order(self.columns)
+        scaled = self._apply(z) if order is None else self._apply(z[..., order])[..., np.argsort(order)]
         if absent.any():
+            if table.names:
+                raise ValueError("No table holds both a mask and the names of columns. Drop the masked rows first.")
             return np.ma.array(scaled, mask=np.repeat(absent[..., None], z.shape[-1], -1))
-        return like(logits, scaled)
+        return like(logits, scaled, table.axes[-1] if table.axes else None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted parameters as JSON, atomically. `jointinf.calibration.load` reads them."""
@@ -130,6 +130,7 @@ class TemperatureScaling(Scaler):
 class _AffineScaling(Scaler):
     """Weights and a bias, fitted as a penalised correction to temperature scaling."""
 
+    _by_class = True
     _rank: ClassVar[int]
 
     def __init__(self, penalty: float | None = None) -> None:
@@ -172,7 +173,7 @@ class _AffineScaling(Scaler):
         grouped = (centred / unit).reshape(classes if self._rank == 1 else 1, -1, n)
         features = np.concatenate([grouped, np.ones((len(grouped), 1, n))], axis=1)
         base = np.where(masked, -np.inf, z).T / temperature
-        correction = Correction(np.ascontiguousarray(base), np.ascontiguousarray(features), y)
+        correction = Regression(np.ascontiguousarray(base), np.ascontiguousarray(features), y)
 
         if self.penalty is None:
             theta, penalty = correction.fit_guarded()
@@ -267,11 +268,18 @@ def load(path: str | os.PathLike[str]) -> Scaler:
     kinds: tuple[type[Scaler], ...] = (TemperatureScaling, VectorScaling, MatrixScaling)
     try:
         scaler = {kind.method: kind for kind in kinds}[fields["method"]]._from_fields(fields)
-        scaler.columns = [str(name) for name in fields.get("columns", ())] or None
+        if fields["version"] == storage.NAMED:
+            scaler.columns = _checked_columns(fields["columns"], len(fields["bias"]))
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise storage.damaged(path, cause) from error
     return scaler
+
+
+def _checked_columns(columns: Any, classes: int) -> list[str]:
+    if not (isinstance(columns, list) and len(columns) == classes and all(isinstance(name, str) for name in columns)):
+        raise ValueError(f"columns is not a list of {classes} names")
+    return columns
 
 
 def _refuse_ruled_out(ruled_out: Bools, y: Ints) -> None:

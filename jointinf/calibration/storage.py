@@ -8,12 +8,14 @@ from typing import Any
 from jointinf.runtime.files import write_atomically
 
 FORMAT = "jointinf.calibration"
-VERSION = 1
+PLAIN, NAMED = 1, 2
+"""The format's versions. The second adds `columns`, which a reader must not overlook."""
 
 
 def write(path: str | os.PathLike[str], fields: dict[str, Any]) -> None:
     """Replace the file in one step, so that a reader or a crash never meets half of it."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **fields}, allow_nan=False)
+    version = NAMED if "columns" in fields else PLAIN
+    text = json.dumps({"format": FORMAT, "version": version, **fields}, allow_nan=False)
     write_atomically(path, f"{text}\n".encode())
 
 
@@ -27,13 +29,13 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise ValueError(foreign)
     version = fields.get("version")
-    if type(version) is int and version > VERSION:
+    if type(version) is int and version > NAMED:
         raise ValueError(
-            f"{path} has format version {version}, and this jointinf reads version "
-            f"{VERSION}. Upgrade jointinf, or fit and save the scaler again."
+            f"{path} has format version {version}, and this jointinf reads up to version "
+            f"{NAMED}. Upgrade jointinf, or fit and save the scaler again."
         )
-    if version != VERSION or version is True:
-        raise damaged(path, f"its version is {version!r}, not the number {VERSION}")
+    if version not in (PLAIN, NAMED) or version is True:
+        raise damaged(path, f"its version is {version!r}, not the number {PLAIN} or {NAMED}")
     return fields
 
 
