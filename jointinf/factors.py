@@ -8,7 +8,7 @@ import numpy as np
 
 from jointinf.inputs.scopes import Scope
 from jointinf.inputs.weights import read_weights
-from jointinf.runtime.arrays import Floats
+from jointinf.runtime.arrays import Floats, as_array
 
 
 class Factor:
@@ -69,8 +69,8 @@ class Soft(Factor):
         super().__init__([*rule] if isinstance(rule, tuple) else rule, name=name)
         if strangers := [x for x in self.scope.arguments[0] if not (isinstance(x, bool) or x.is_bool())]:
             raise TypeError(f"Soft takes a constraint, not the number `{strangers[0]}`. To price values, use Factor.")
-        prices = np.asarray(penalty)
-        if prices.dtype.kind not in "fiu" or np.ma.is_masked(penalty) or not (prices > -math.inf).all():
+        prices = as_array(penalty)
+        if prices.dtype.kind not in "fiu" or np.ma.is_masked(prices) or not (prices > -math.inf).all():
             raise ValueError(f"penalty must be a number of nats, and neither NaN nor -inf, but it is {penalty!r}.")
         if prices.ndim and prices.shape != self.scope.shape:
             raise ValueError(f"The rules have the shape {self.scope.shape}, but penalty has {prices.shape}.")

@@ -142,6 +142,25 @@ def test_a_long_table_with_another_rule_is_on_the_circuit():
     assert (result.backend, result.log_likelihood) == ("diagram", pytest.approx(expected))
 
 
+def test_a_prior_on_the_number_that_digits_spell_is_on_the_circuit():
+    digits, prior = cp.intvar(0, 9, shape=4, name="digit"), -np.arange(10_000) / 100
+    probs = np.random.default_rng(0).dirichlet(np.ones(10), size=4)
+    problem = ji.compile(cp.Model(), digits, factors=[ji.Factor(ji.rules.number(digits), prior)])
+    scores = np.log(np.einsum("a,b,c,d->abcd", *probs)).ravel() + prior
+    assert (problem.solve(probs).backend, problem.solve(probs).score) == ("diagram", pytest.approx(scores.max()))
+    assert problem.posterior(probs).log_evidence == pytest.approx(logsumexp(scores))
+
+
+def test_a_second_order_chain_is_on_the_circuit():
+    rng, tags = np.random.default_rng(0), cp.intvar(0, 23, shape=8, name="tag")
+    triples, logs = rng.normal(size=(24, 24, 24)), np.log(rng.dirichlet(np.ones(24), size=8))
+    result = ji.solve(cp.Model(), np.exp(logs), factors=[ji.Factor((tags[:-2], tags[1:-1], tags[2:]), triples)])
+    best = logs[0][:, None] + logs[1]
+    for row in logs[2:]:
+        best = (best[:, :, None] + triples).max(0) + row
+    assert (result.backend, result.score) == ("diagram", pytest.approx(best.max()))
+
+
 def test_a_refusal_names_the_constraints_that_make_the_circuit_large():
     picks, tags = cp.boolvar(shape=40, name="pick"), cp.intvar(0, 2, shape=5, name="tag")
     weights = np.random.default_rng(0).integers(10**9, size=40)
@@ -152,6 +171,9 @@ def test_a_refusal_names_the_constraints_that_make_the_circuit_large():
         problem.posterior([(picks, np.full(40, 0.4)), (tags, np.full((5, 3), 0.3))])
 
 
-def test_a_kernel_is_interpreted_until_its_work_is_worth_compiling_for():
-    kernel = Kernel(kernels.descend.plain.__wrapped__)
-    assert [kernel.for_work(0.06) is kernel.plain for _ in range(3)] == [True, True, False]
+def test_a_kernel_is_interpreted_until_its_work_is_worth_compiling_for(monkeypatch):
+    monkeypatch.setattr(Kernel, "_spent_by_all", 0.0)
+    monkeypatch.setattr(Kernel, "_loaded", False)
+    first, second = (Kernel(kernels.descend.plain.__wrapped__) for _ in range(2))
+    assert [first.for_work(0.12) is first.plain for _ in range(3)] == [True, True, False]
+    assert [second.for_work(0.015) is second.plain for _ in range(2)] == [True, False]

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jointinf as ji
+from jointinf.circuit.budget import Budget
 from jointinf.search.guided import Guided
 
 LETTERS = "abcdefghijklm"
@@ -42,6 +43,7 @@ def citation(n, fields, spelling, penalty=None, transitions=None):
 def always_guided(monkeypatch):
     monkeypatch.setattr("jointinf.engines.plan.MANY_LONG", 1)
     monkeypatch.setattr("jointinf.engines.plan.NARROW_BITS", 0)
+    monkeypatch.setattr("jointinf.engines.plan.TRYING", Budget(0, 0))
 
 
 @pytest.fixture(params=["at once", "after sharing the costs"])
@@ -71,7 +73,7 @@ def test_readings_come_in_the_order_of_brute_force(spelling, penalty, paired, al
         ranked = {tuple(key): score for key, score in zip(keys[fits], scores[fits], strict=True) if score > -np.inf}
         given = {problem.variables[2]: 1} if trial > 3 else None
         results = problem.k_best(ji.Scores(probs, observed=observed), 30, given=given)
-        assert {result.backend for result in results} == {"guided"}
+        assert ({result.backend for result in results} == {"guided"}) == (paired or spelling != "variables")
         assert [result.score for result in results] == pytest.approx(sorted(ranked.values(), reverse=True)[:30])
 
 
@@ -105,7 +107,7 @@ def noisy_citation(n, fields, noise):
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_thirteen_fields_are_guided_however_the_rule_is_spelt(spelling):
     logs = noisy_citation(30, 13, 1.5)
-    result = citation(30, 13, spelling).solve(ji.Scores(logits=logs))
+    result = citation(30, 13, spelling, transitions=np.zeros((13, 13))).solve(ji.Scores(logits=logs))
     assert (result.backend, result.status, result.score) == ("guided", "optimal", pytest.approx(best_runs(logs)))
     assert result.corrections
 
@@ -131,3 +133,10 @@ def test_cpsat_takes_over_from_a_search_that_gives_up(monkeypatch, always_guided
     logs = noisy_citation(10, 5, 6)
     result = citation(10, 5, "contiguous").solve(ji.Scores(logits=logs))
     assert (result.backend, result.score) == ("cpsat", pytest.approx(best_runs(logs)))
+
+
+def test_plain_counts_without_factors_are_left_to_other_routes():
+    tags, cells = cp.intvar(0, 13, shape=30, name="tag"), cp.boolvar(shape=(10, 10), name="cell")
+    counts = cp.Model([cp.Count(tags, value) <= 1 for value in range(13)], tags[:-1] + tags[1:] != 3)
+    assert "backend=bestfirst" in repr(ji.compile(counts, tags))
+    assert "backend=diagram" in repr(ji.compile(cp.Model([cp.sum(line) == 1 for line in [*cells, *cells.T]]), cells))

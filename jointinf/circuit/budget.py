@@ -19,7 +19,7 @@ class OverBudget(Exception):
 
 
 class Budget(NamedTuple):
-    """Limits in edges. Length is free: a chain whose layers stop growing fits however long it is."""
+    """Limits in edges. A chain whose layers stop growing, and repeat or stay within `steady`, fits at any length."""
 
     layer: int
     """For one layer."""

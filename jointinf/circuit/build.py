@@ -21,6 +21,9 @@ ATTEMPTS = 2
 UNROLLED = 8
 """Up to this many automata may give up their own order, one at a time, for a circuit to fit."""
 
+LONG_TABLE = 3_000
+"""Shorter tables fit any budget."""
+
 SMALL = 20_000
 """Layers up to this many edges stay in the caches, for the next model of the same kind."""
 
@@ -35,7 +38,7 @@ def build(rules: Rules, budget: Budget, as_chain: bool = False) -> list[Layer] |
         return None
     layers: list[Layer] = []
     try:
-        layers = _unreduced(rules, constraints, _allowing_tables(budget, constraints), as_chain)
+        layers = _unreduced(rules, constraints, _allowing_tables(budget, rules), as_chain)
         return reduced(layers, rules.n_user)
     finally:
         if not layers or any(len(layer.step.data) > 12 * SMALL for layer in layers):
@@ -49,13 +52,17 @@ def along(rules: Rules, constraints: dict[int, Unfoldable], order: list[int], bu
     return reduced(_side_by_side(rules, constraints, tree, budget), rules.n_user)
 
 
-def _allowing_tables(budget: Budget, constraints: dict[int, Unfoldable]) -> Budget:
-    """Any route must read a table's rows, so a circuit may be a few times their size."""
-    tables = [c for c in constraints.values() if isinstance(c, Table) and len(c.rows) > budget.steady // 4]
+def _allowing_tables(budget: Budget, rules: Rules) -> Budget:
+    """Any route must read a long table's rows or a large factor's weights, so a circuit may be a multiple of those."""
+    tables = [c for c in rules.constraints if isinstance(c, Table) and len(c.rows) > LONG_TABLE]
     if not tables:
         return budget
-    rows = max(len(table.rows) for table in tables)
-    return budget._replace(layer=max(budget.layer, 4 * rows), total=budget.total + 4 * rows * len(tables[0].scope))
+    longest = max(tables, key=lambda table: len(table.rows))
+    # Joining a factor's tables tries each combination for each value of one argument.
+    layer = len(longest.rows) * max(
+        [4, *[min(rules.sizes[t.scope[0]], 50) for t in tables if t.scope[-1] in rules.indices]]
+    )
+    return budget._replace(layer=max(budget.layer, layer), total=budget.total + layer * max(4, len(longest.scope)))
 
 
 def _unreduced(rules: Rules, constraints: dict[int, Unfoldable], budget: Budget, as_chain: bool) -> list[Layer]:

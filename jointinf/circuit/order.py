@@ -117,7 +117,7 @@ class _Graph:
         for constraint, source in zip(rules.constraints, rules.sources, strict=True):
             if source.defines >= 0:
                 # A factor's index is numbered with the scorable variables, and a helper after all its inputs.
-                index, own = source.defines < rules.n_user, self.inputs.setdefault(source.defines, set())
+                index, own = source.defines in rules.indices, self.inputs.setdefault(source.defines, set())
                 own.update(v for v in constraint.scope if v < source.defines or (index and v != source.defines))
             elif (named := _named(rules, constraint)) is not None:
                 self.inputs.setdefault(named[0], {named[1]})
@@ -228,7 +228,7 @@ class _Graph:
         # A factor's index settles its last argument, so just before that one it needs no node for each combination.
         place = {variable: float(depth) for depth, variable in enumerate(order)}
         for index, inputs in self.inputs.items():
-            if index < self.rules.n_user and len(inputs) > 1:
+            if index in self.rules.indices and len(inputs) > 1:
                 place[index] = max(map(place.__getitem__, inputs)) - 0.5
         return sorted(order, key=place.__getitem__)
 

@@ -45,21 +45,13 @@ def count_long(rules: Rules) -> int:
     return max(len(_soft(rules)), sum(len(constraint.scope) > SHORT for constraint in rules.constraints))
 
 
-def _indices(rules: Rules) -> set[int]:
-    """The index variables of factors."""
-    return {source.defines for source in rules.sources if 0 <= source.defines < rules.n_user}
-
-
 def _soft(rules: Rules) -> set[int]:
-    return {index for index in _indices(rules) if rules.sizes[index] == 2}
+    return {index for index in rules.indices if rules.sizes[index] == 2}
 
 
-def _is_bulk_sum(rules: Rules, group: dict[int, Unfoldable]) -> bool:
-    """Whether a rule is one sum with room for more than one. Without factors, CP-SAT's relaxation is best at those."""
+def _is_plain_sum(group: dict[int, Unfoldable]) -> bool:
     first, *others = group.values()
-    return (
-        not others and isinstance(first, Linear) and not first.modulus and first.high > rules.span(first.terms)[0] + 1
-    )
+    return not others and isinstance(first, Linear) and not first.modulus
 
 
 def relax(rules: Rules) -> Relaxation | None:
@@ -83,7 +75,8 @@ def relax(rules: Rules) -> Relaxation | None:
     # With no local rule, as without transition scores, the first long one guides the search.
     long = long[1:] if len(long) == len(groups) else long
     local = {at: c for index, group in enumerate(groups) if index not in long for at, c in group.items()}
-    if not _indices(rules) and all(_is_bulk_sum(rules, groups[at]) for at in long):
+    # Without factors, CP-SAT's linear relaxation is the better bound on sums.
+    if not rules.indices and all(_is_plain_sum(groups[at]) for at in long):
         return None
     uses = Counter(variable for own in users for variable in own)
     with suppress(OverBudget):

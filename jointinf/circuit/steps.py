@@ -26,6 +26,8 @@ class _Turn(NamedTuple):
     settle: Callable[..., Any]
     """Replaces each of an array of totals by the one that stands for all with the same future, or by DEAD."""
     arguments: tuple[int, ...]
+    exactly: int | None = None
+    """The one total that passes, if this variable is the last of an equation and no two values add the same."""
 
 
 def steps(constraint: Unfoldable, order: Sequence[int], rules: Rules, budget: Budget) -> list[Step]:
@@ -115,7 +117,8 @@ def _trie(table: Table, limit: int) -> Unfolded:
 def _counted(turns: Iterable[_Turn], n: int, limit: int) -> Unfolded:
     states: tuple[int, ...] = (0,)
     for position, turn in enumerate(turns, 1):
-        if (effort := len(states) * len(turn.adds)) > limit:
+        effort = len(states) * len(turn.adds) if turn.exactly is None else len(states) + len(turn.adds)
+        if effort > limit:
             raise OverBudget
         step, states = _added(states, turn, position == n)
         yield step, effort
@@ -123,6 +126,10 @@ def _counted(turns: Iterable[_Turn], n: int, limit: int) -> Unfolded:
 
 @lru_cache(maxsize=64)
 def _added(states: tuple[int, ...], turn: _Turn, last: bool) -> tuple[Step, tuple[int, ...]]:
+    if turn.exactly is not None:
+        offsets = {turn.exactly - add: offset for offset, add in enumerate(turn.adds)}
+        edges = [(node, offsets[state], 0) for node, state in enumerate(states) if state in offsets]
+        return Step.of(len(states), *matrix(edges, 3).T), (0,)
     kind = np.int64 if max(map(abs, (*states[-1:], *turn.adds, *turn.arguments))) < 2**60 else object
     totals = turn.settle(np.add.outer(np.array(states, dtype=kind), np.array(turn.adds, dtype=kind)), *turn.arguments)
     heads, values = (totals != DEAD).nonzero()
@@ -187,7 +194,9 @@ def _linear(linear: Linear, domains: Sequence[range]) -> Iterator[_Turn]:
         if modulus:
             yield _Turn(row, _remainders, (low, modulus, math.gcd(grain, modulus), *outcomes))
         else:
-            yield _Turn(row, _partial_sums, (low, high, grain or 1, most // (grain or 1), *outcomes))
+            settles = position == len(adds) - 1 and low == high and not (excuses or linear.negated)
+            exactly = low if settles and len(set(row)) == len(row) > 1 else None
+            yield _Turn(row, _partial_sums, (low, high, grain or 1, most // (grain or 1), *outcomes), exactly)
 
 
 @lru_cache(maxsize=256)
@@ -210,7 +219,17 @@ def _partial_sums(totals: Any, low: int, high: int, grain: int, room: int, *outc
 
 
 def _settled(totals: Any, open_: Any, possible: Any, certain: Any, failed: int, failure: int, negated: int) -> Any:
-    """Keep the totals whose test is still open. `failure` is `failed` while an excuse may yet come, and then DEAD."""
+    """Replace each total by `open_` where its test is still open, and elsewhere by the outcome.
+
+    Args:
+        totals: Those from `failed` up have failed already, and those from twice that have passed or been excused.
+        open_: For each total, the one that stands for it.
+        possible: Whether the sum can still lie in range.
+        certain: Whether it must.
+        failed: One more than any sum.
+        failure: What a failure becomes: `failed` while an excuse may yet come, and then DEAD.
+        negated: Whether the sum is to lie out of range.
+    """
     passes = (totals >= 2 * failed) | ((totals < failed) & (possible != bool(negated)))
     outcomes = np.array([failure, 2 * failed], dtype=totals.dtype).take(passes)
     return np.where((totals < failed) & possible & np.logical_not(certain), open_, outcomes)

@@ -8,6 +8,7 @@ import numpy as np
 from jointinf.circuit.budget import Budget, OverBudget
 from jointinf.circuit.build import build
 from jointinf.circuit.evaluate import Evaluator
+from jointinf.circuit.kernels import sweep
 from jointinf.circuit.project import projected, undetermined
 from jointinf.deadline import Deadline
 from jointinf.engines.sweep import Sweep
@@ -20,8 +21,14 @@ SOLVING = Budget(layer=100_000, total=400_000, steady=12_000)
 """An edge takes about 0.2 microseconds to build, so a model that does not fit wastes about 0.1 s. A long run of unlike
 layers above `steady`, as in a large knapsack, would take longer to build than a search takes to solve."""
 
+TRYING = Budget(layer=20_000, total=40_000, steady=4_000)
+"""For a model that the guided search would take: about ten of its items' time."""
+
 WEIGHING = Budget(layer=400_000, total=2_000_000, steady=400_000)
 """No other route can count, so this is as large as lets a refusal come within a second and 200 MB."""
+
+MANY_LAYERS = 1_000
+"""Past this, the sweeps for just a few runners-up take the interpreter longer than loading Numba does."""
 
 BLAMED = 3
 """How many constraints a refusal names."""
@@ -54,6 +61,8 @@ class Diagram(Sweep):
 
     def detours(self, costs: Floats, chosen: Ints, deadline: Deadline) -> Floats:
         assert self._full is not None
+        if self._layers and len(self._layers) > MANY_LAYERS:
+            sweep.compiled()
         return self._full.min_marginals(costs)
 
     def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ from jointinf.circuit.budget import OverBudget
 from jointinf.circuit.relax import count_long, relax
 from jointinf.engines import Engine
 from jointinf.engines.assignment import Assignment
-from jointinf.engines.diagram import SOLVING, WEIGHING, Diagram, too_large
+from jointinf.engines.diagram import SOLVING, TRYING, WEIGHING, Diagram, too_large
 from jointinf.engines.handover import general_solver, guided_solver
 from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.parts import Parts
@@ -59,10 +59,13 @@ def _structured(rules: Rules) -> Engine:
         return special
     many = count_long(rules) >= MANY_LONG
     relaxation = relax(rules) if many else None
-    if relaxation is None or relaxation.bits <= NARROW_BITS:
+    wide = relaxation is not None and relaxation.bits > NARROW_BITS
+    # Rules that constrain each other leave far fewer nodes than `bits` allows, but factors rule nothing out.
+    if not (wide and rules.indices):
         try:
-            return Diagram(rules, SOLVING)
+            return Diagram(rules, TRYING if wide else SOLVING)
         except OverBudget:
             if (relaxation := relaxation if many else relax(rules)) is None:
                 raise
+    assert relaxation is not None
     return Search(rules, *guided_solver(rules, relaxation))

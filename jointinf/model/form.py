@@ -181,6 +181,11 @@ class Rules:
         """The variable of each slot."""
         return np.repeat(np.arange(self.n_scorable), self.sizes[: self.n_scorable])
 
+    @cached_property
+    def indices(self) -> frozenset[int]:
+        """The index variables of factors: the only scorable variables that have a definition."""
+        return frozenset([source.defines for source in self.sources if 0 <= source.defines < self.n_scorable])
+
     def row(self, variable: int) -> slice:
         """The slots of a scorable variable."""
         return slice(self.starts.item(variable), self.starts.item(variable + 1))

@@ -13,11 +13,12 @@ from jointinf.deadline import holding_ctrl_c, off_the_clock
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-PATIENCE = 0.1
-"""Seconds that a kernel may spend in the interpreter, over all its calls, before the next one compiles it."""
+PATIENCE = 0.3
+"""Seconds that all kernels together may spend in the interpreter. Callers' estimates run low, so this is about what
+loading Numba takes: no program loses more than twice what it would by the better choice."""
 
-LONGEST = 0.3
-"""A single call that would take the interpreter longer is worth compiling for."""
+FOLLOWING = 0.02
+"""Once Numba is loaded, another kernel comes from its cache in about this time."""
 
 _pending: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
 _lock = threading.Lock()
@@ -25,6 +26,8 @@ _lock = threading.Lock()
 
 class Kernel(Generic[F]):
     """A decorator for a function of numbers and arrays. `plain` and `compiled()` must give the same answers."""
+
+    _spent_by_all, _loaded = 0.0, False
 
     def __init__(self, plain: F) -> None:
         self._source = plain
@@ -35,14 +38,16 @@ class Kernel(Generic[F]):
 
     def for_work(self, seconds: float) -> F:
         """The form to run now, for a call that would take about so long in the interpreter."""
-        if self._compiled is None and self._spent <= PATIENCE and seconds <= LONGEST:
+        if self._compiled is None:
             self._spent += seconds
-            return self.plain
+            Kernel._spent_by_all += seconds
+            if self._spent <= FOLLOWING or (Kernel._spent_by_all <= PATIENCE and not Kernel._loaded):
+                return self.plain
         return self.compiled()
 
     def compiled(self) -> F:
         if self._compiled is None:
-            self._compiled = _compile(self._source)
+            self._compiled, Kernel._loaded = _compile(self._source), True
         return self._compiled
 
 
