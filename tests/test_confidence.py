@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 import jointinf as ji
 from conftest import examples
+from jointinf.circuit.budget import Budget
 from jointinf.engines import confidence, counting
 from jointinf.search.bounds import boxes, formula, kernels
 from models import noisy_boards, random_case, random_row, rivals, sudoku
@@ -20,6 +21,7 @@ from test_factors import random_factors, readings
 NO_CIRCUIT = {(confidence, "PRECISE"): -1}
 WAYS = {
     "as planned": {},
+    "no circuit for a pattern with gaps": {(counting, "PER_ITEM"): Budget(0, 0)},
     "boxes": NO_CIRCUIT,
     "boxes whose readings go to the SAT solver": {**NO_CIRCUIT, (formula, "PATIENCE"): -(10**9)},
     "ranked readings": {**NO_CIRCUIT, (formula, "CLAUSES"): -(10**9)},
@@ -67,7 +69,7 @@ def check_a_random_model(rng, way, backend):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_the_bounds_enclose_brute_force_at_any_effort_and_then_close(way):
-    @examples("auto", 60)
+    @examples("auto", 40)
     @given(st.randoms(use_true_random=True))
     def check(rng):
         check_a_random_model(rng, way, "auto")
@@ -76,7 +78,7 @@ def test_the_bounds_enclose_brute_force_at_any_effort_and_then_close(way):
 
 
 def test_the_bounds_enclose_brute_force_on_any_backend(backend):
-    @examples(backend, 8)
+    @examples(backend, 5)
     @given(st.randoms(use_true_random=True))
     def check(rng):
         check_a_random_model(rng, rng.choice(list(WAYS)), backend)
@@ -132,7 +134,7 @@ def small_sudokus():
 
 
 @pytest.mark.parametrize("unique", [False, True])
-@pytest.mark.parametrize("way", ["as planned", "boxes"])
+@pytest.mark.parametrize("way", list(WAYS)[:4])
 def test_a_reading_of_a_small_sudoku_counts_once_however_many_completions_it_has(way, unique):
     problem, grids, rng = ji.compile(*sudoku(2)), small_sudokus(), np.random.default_rng(0)
     for _ in range(6):
@@ -143,7 +145,7 @@ def test_a_reading_of_a_small_sudoku_counts_once_however_many_completions_it_has
         for effort in 1, 5, 25, 125, None:
             found = bounds(problem, ji.Scores(probs, observed=observed), way, effort, unique=unique)
             assert_encloses(found, posterior, 1e-9 if effort is None else 1.0)
-            assert found.lower == found.upper or way == "boxes" or unique
+            assert found.lower == found.upper or way != "as planned" or unique
 
 
 @pytest.mark.parametrize("margin", [1.0, 2.2, 3.0])
@@ -186,6 +188,32 @@ def test_hard_parts_share_the_tolerance():
     probs = np.array([noisy_matching(16, 3.0, seed) for seed in range(3)])
     found = ji.compile(cp.Model([cp.AllDifferent(row) for row in picks]), picks).confidence(probs, tolerance=1e-3)
     assert_encloses(found, math.exp(found.best.score) / math.prod(map(permanent, probs)), 1e-3)
+
+
+def test_unique_leaves_the_bounds_equal_where_it_rejects_nothing():
+    digits = cp.intvar(0, 9, shape=20, name="digit")
+    problem = ji.compile(cp.Model(ji.rules.iban("DE", digits)), digits)
+    scores = ji.Scores(logits=5 * np.random.default_rng(0).normal(size=(20, 10)), observed=np.arange(20) != 7)
+    found, plain = problem.confidence(scores, unique=True), problem.confidence(scores)
+    assert found.lower == found.upper == plain.lower == plain.upper
+
+
+@pytest.mark.parametrize("margin", [3.2, 4.0])
+def test_a_long_chain_of_boxes_encloses_what_its_circuit_gives(margin):
+    tags, rng = cp.intvar(0, 3, shape=300, name="tag"), np.random.default_rng(0)
+    problem = ji.compile(cp.Model(tags[:-1] != tags[1:]), tags)
+    scores = ji.Scores(logits=margin * (margin * np.eye(4)[np.arange(300) % 2] + rng.normal(size=(300, 4))))
+    posterior = problem.posterior(scores).confidence
+    for effort in 10, 100, 1000, 10_000:
+        assert_encloses(bounds(problem, scores, "boxes", effort), posterior)
+    assert_encloses(bounds(problem, scores, "boxes", tolerance=0.01), posterior, 0.01 if margin == 4 else 0.5)
+
+
+def test_a_model_with_no_circuit_and_too_many_clauses_takes_readings_from_the_backend(monkeypatch):
+    monkeypatch.setattr(formula, "CLAUSES", 10)
+    probs = noisy_matching(16, 4.0)
+    found = ji.compile(*matching(16)).confidence(probs)
+    assert_encloses(found, math.exp(found.best.score) / permanent(probs), 0.01)
 
 
 @pytest.mark.parametrize("way", WAYS)

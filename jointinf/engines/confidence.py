@@ -25,7 +25,7 @@ from jointinf.results.record import Record
 from jointinf.results.verdict import Status
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.lazy import Lazy
-from jointinf.search.bounds import HUGE, Narrowing
+from jointinf.search.bounds import HUGE, Narrowing, Total
 from jointinf.search.bounds.boxes import Boxes
 from jointinf.search.bounds.formula import Encoding
 from jointinf.search.bounds.ranked import ranked
@@ -52,9 +52,9 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
         parts = _PARTS.setdefault(pipeline, [_Part(family, pipeline.backend) for family in families(pipeline.lowered)])
     batch, values = batch.part(solved), answers.values[solved]
     shares = [_Share(part, batch, values, goal) for part in parts]
-    exact = np.exp(-sum(np.nansum(share.totals, 1) for share in shares))
+    exact = np.exp(-sum(share.low.sum(1, where=~share.open) for share in shares))
     lower[solved] = upper[solved] = exact
-    for at in np.flatnonzero(sum(np.isnan(share.totals).sum(1) for share in shares)).tolist():
+    for at in np.flatnonzero(sum(share.open.sum(1) for share in shares)).tolist():
         item = solved[at]
         deadline = Deadline(None if goal.time_limit is None else goal.time_limit - answers.seconds[item])
         with ExitStack() as stack:
@@ -107,7 +107,8 @@ class _Share:
     """One family's share of some items that have answers.
 
     Attributes:
-        totals: For each item and part, the log of its readings' weight over its best one's; NaN if that takes a search.
+        low, high: For each item and part, the `Total` that is known without a search.
+        open: Where those two differ.
     """
 
     def __init__(self, part: _Part, batch: Batch, values: Ints, goal: Goal) -> None:
@@ -115,18 +116,20 @@ class _Share:
         self._part, self._batch, self._goal = part, family.share(batch), goal
         self._values = values[:, family.variables].reshape(-1, family.rules.n_user)
         # A part in which nothing is observed has one reading.
-        totals = np.where(self._batch.observed.any(1), math.nan, 0.0)
+        low, high = np.zeros(len(self._batch)), np.where(self._batch.observed.any(1), math.inf, 0.0)
         paid = self._batch.paid(family.rules, self._values).clip(max=HUGE).sum(1)
-        rows = np.flatnonzero(np.isnan(totals) & (paid <= PRECISE))
+        rows = np.flatnonzero((high > 0) & (paid <= PRECISE))
         if len(rows) and (counter := part.counter.get()) is not None:
             kinds: dict[bytes, list[int]] = {}
             for copy in range(1 if goal.unique is None else copies):
                 unique = self._goal_of(copy).unique
                 kinds.setdefault(b"" if unique is None else unique.tobytes(), []).append(copy)
             for alike in kinds.values():
-                own = rows[np.isin(rows % copies, alike)] if len(kinds) > 1 else rows
-                totals[own] = np.maximum(0, counter.totals(self._batch.part(own), self._goal_of(alike[0])) + paid[own])
-        self.totals = totals.reshape(len(batch), copies)
+                if len(own := rows[np.isin(rows % copies, alike)] if len(kinds) > 1 else rows):
+                    totals = counter.totals(self._batch.part(own), self._goal_of(alike[0]))
+                    low[own], high[own] = np.maximum(0, np.add(totals, paid[own]))
+        self.low, self.high = low.reshape(len(batch), copies), high.reshape(len(batch), copies)
+        self.open = self.low < self.high
 
     def _goal_of(self, copy: int) -> Goal:
         unique = self._goal.unique
@@ -134,8 +137,15 @@ class _Share:
 
     def searches(self, item: int, deadline: Deadline) -> list[Narrowing]:
         """One for each of an item's parts that has no exact total."""
-        copies = np.flatnonzero(np.isnan(self.totals[item])).tolist()
-        return [self._search(item * self.totals.shape[1] + copy, self._goal_of(copy), deadline) for copy in copies]
+        return [self._narrowing(item, copy, deadline) for copy in self.open[item].nonzero()[0].tolist()]
+
+    def _narrowing(self, item: int, copy: int, deadline: Deadline) -> Narrowing:
+        low, high = self.low.item(item, copy), self.high.item(item, copy)
+        if high < math.inf:
+            yield Total(low, high)
+        with closing(self._search(item * self.open.shape[1] + copy, self._goal_of(copy), deadline)) as search:
+            for total in search:
+                yield Total(max(low, total.low), min(high, total.high))
 
     def _search(self, row: int, goal: Goal, deadline: Deadline) -> Narrowing:
         rules, item, best = self._part.family.rules, self._batch.item(row), self._values[row]
@@ -147,9 +157,8 @@ class _Share:
             return
         targets = np.zeros(rules.n_user, dtype=bool) if goal.unique is None else goal.unique.copy()
         targets[item.observed] = False
-        yield from Boxes(encoding, item, best, targets, deadline).narrowing(
-            WORK if goal.time_limit is None else math.inf
-        )
+        budget = WORK if goal.time_limit is None else math.inf
+        yield from Boxes(encoding, item, best, targets, deadline).narrowing(budget)
 
     def _readings(self, row: int, goal: Goal, deadline: Deadline) -> Generator[tuple[Ints | None, float], None, None]:
         """What `ranked` takes."""

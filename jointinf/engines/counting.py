@@ -1,8 +1,8 @@
-"""Exact totals from a circuit, for those items whose pattern of observed variables has one."""
+"""What a model's circuit says of the total weight of each item's readings, whatever is observed."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -22,7 +22,8 @@ from jointinf.runtime.arrays import Floats
 PER_ITEM = Budget(layer=20_000, total=60_000, steady=2_000)
 """For a pattern that leaves out scored variables. Each item may have its own, so it gets some tens of milliseconds."""
 
-Weigher = Callable[[Batch], Floats]
+ROUNDING = 1e-11
+"""Two totals that differ by fewer nats are the same."""
 
 
 class Counter:
@@ -37,35 +38,50 @@ class Counter:
         self._lexicon = Lexicon.of(self._rules)
         self._layers = [] if self._lexicon else build(self._rules, WEIGHING) or []
         self._whole = Evaluator(self._rules, self._layers) if self._layers else None
-        self._weigher = lru_cache(maxsize=64)(self._for_pattern)
+        self._evaluator = lru_cache(maxsize=64)(self._projection)
 
-    def totals(self, batch: Batch, goal: Goal) -> Floats:
-        """For each item, the log of the sum of exp(-cost) over its accepted readings; NaN if no circuit gives it."""
+    def totals(self, batch: Batch, goal: Goal) -> tuple[Floats, Floats]:
+        """For each item, bounds on the log of the sum of exp(-cost) over its accepted readings.
+
+        They are equal if its pattern has a circuit, and `unique` rejects no reading of any weight.
+        """
         if self._digits is not None:
             batch, goal = self._digits.batch(batch), self._digits.goal(goal)
-        targets = b"" if goal.unique is None else goal.unique.tobytes()
+        low = high = once = self._exact(batch)
+        if goal.unique is not None and (goal.unique & ~batch.fixed(self._rules)).any():
+            # With the targets observed too, an accepted reading still counts once, and any other at least twice.
+            excess = self._exact(replace(batch, observed=batch.observed | goal.unique)) - once
+            with np.errstate(all="ignore"):
+                low = np.where(excess < ROUNDING, once, once + np.log(2 - np.exp(excess + ROUNDING)))
+        if (missing := np.isnan(once)).any():
+            high = once.copy()
+            # Counting every completion counts every reading.
+            high[missing] = self._total(self._whole, batch.part(missing.nonzero()[0]))
+        return np.fmax(low, -math.inf), np.fmin(high, math.inf)
+
+    def _exact(self, batch: Batch) -> Floats:
+        """The totals over readings that have a completion; NaN where the pattern has no circuit."""
+        if self._lexicon is not None:
+            return self._lexicon.weigh(batch, False)[0]
         patterns: dict[bytes, list[int]] = {}
         for item, fixed in enumerate(batch.fixed(self._rules)):
             patterns.setdefault(fixed.tobytes(), []).append(item)
-        totals = np.full(len(batch), math.nan)
+        totals = np.empty(len(batch))
         for pattern, items in patterns.items():
-            if (weigh := self._weigher(pattern, targets)) is not None:
-                totals[items] = weigh(batch if len(patterns) == 1 else batch.part(np.array(items)))
+            alike = batch if len(patterns) == 1 else batch.part(np.array(items))
+            totals[items] = self._total(self._evaluator(pattern), alike)
         return totals
 
-    def _for_pattern(self, fixed: bytes, targets: bytes) -> Weigher | None:
-        rules, kept = self._rules, {variable for variable, flag in enumerate(fixed) if flag}
-        loose = undetermined(rules, kept)
-        # A circuit counts the readings that `unique` rejects too.
-        if any(flag and variable in loose for variable, flag in enumerate(targets)):
-            return None
-        if (lexicon := self._lexicon) is not None:
-            return lambda batch: lexicon.weigh(batch, False)[0]
-        evaluator = None if loose else self._whole
-        with suppress(OverBudget):
-            budget = WEIGHING if all(fixed[: self._n_scorable]) else PER_ITEM
-            if loose and (layers := projected(rules, self._layers, kept, budget)):
-                evaluator = Evaluator(rules, layers)
+    def _total(self, evaluator: Evaluator | None, batch: Batch) -> Floats:
         if evaluator is None:
-            return None
-        return lambda batch: evaluator.weigh(pinned(rules, batch.costs, batch.given), False)[0]
+            return np.full(len(batch), math.nan)
+        return evaluator.weigh(pinned(self._rules, batch.costs, batch.given), False)[0]
+
+    def _projection(self, fixed: bytes) -> Evaluator | None:
+        rules, kept = self._rules, {variable for variable, flag in enumerate(fixed) if flag}
+        if not undetermined(rules, kept):
+            return self._whole
+        with suppress(OverBudget):
+            layers = projected(rules, self._layers, kept, WEIGHING if all(fixed[: self._n_scorable]) else PER_ITEM)
+            return Evaluator(rules, layers) if layers else None
+        return None

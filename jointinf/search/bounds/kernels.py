@@ -25,6 +25,9 @@ REJECTED, ACCEPTED, UNDECIDED = range(3)
 NOTHING = -math.inf
 EPSILON = 2.0**-52
 
+ROWS_PER_SPLIT = 64
+"""A box gets one further split for so many open rows."""
+
 FAINT = 300.0
 """Weights that count from a value this many nats better than a row's best live one may have underflowed."""
 
@@ -196,7 +199,8 @@ def judge(formula: Formula, state: State, rows: Rows, hidden: Hidden, whole: boo
 def measure(formula: Formula, state: State, rows: Rows, tops: Any, rests: Any, claims: Any) -> tuple[float, float]:
     """An upper bound on a box's mass, which is exact if no values clash; and how far rounding may have moved it.
 
-    For each row, it notes the best live value in `tops`, and the others' weight relative to it in `rests`.
+    For each row, it notes the best live value in `tops`, and the others' weight relative to it in `rests`: 0 if the
+    row is fixed, and negated if it is in a clash.
     """
     (_, _, use_starts, uses), (truth, slack, _, counts) = formula, state
     starts, literals, costs, weights, _, _ = rows
@@ -239,17 +243,40 @@ def measure(formula: Formula, state: State, rows: Rows, tops: Any, rests: Any, c
 
 
 @subroutine
-def choose(rows: Rows, rests: Any) -> int:
-    """The open row that is surest of its best value, a late one only if there is no other; or -1.
+def choose(rows: Rows, rests: Any, start: int, step: int) -> int:
+    """Among some rows, the open one that is surest of its best value, a late one only if there is no other; or -1.
 
     Fixing it loses the least mass to the other branch, and what follows from it often settles the doubtful rows.
     """
     chosen, least = -1, math.inf
-    for row in range(len(rests)):
+    for row in range(start, len(rests), step):
         doubt = abs(rests[row]) * (DUST**-2 if rows.late[row] else 1.0)
         if 0 < doubt < least:
             chosen, least = row, doubt
     return chosen
+
+
+@subroutine
+def split(state: State, rows: Rows, tree: Tree, node: int, first: int, tops: Any, rests: Any, mass: float) -> None:
+    """Split a box that has just been measured, by whether a row takes its best value.
+
+    Measuring reads every row, so where many are open, the first child is split again at once, and so on.
+    """
+    (masses, links), counts, further = tree, state.counts, np.count_nonzero(rests) // ROWS_PER_SPLIT
+    for turn in range(-1, further):
+        row = first if turn < 0 else choose(rows, rests, turn, further)
+        if counts[NODES] + 2 > len(links) or (turn >= 0 and (row < 0 or row == first or rows.late[row])):
+            continue
+        child, rest, bound = counts[NODES], rests[row], masses[node, UPPER]
+        links[node, CHILD], counts[NODES] = child, child + 2
+        # The child that holds the best reading's value comes first.
+        side = int(tops[row] != rows.wanted[row] and state.truth[rows.wanted[row]] == 0)
+        # A row in a clash has a negative rest, and no plain share of the mass.
+        without = min(bound, mass + math.log(rest / (1 + rest))) if rest > 0 else bound
+        for new, decision, upper in (child + side, tops[row], bound), (child + 1 - side, tops[row] ^ 1, without):
+            links[new, CHILD], links[new, DECISION] = 0, decision
+            masses[new, UPPER], masses[new, LOWER], masses[new, HEAVIEST] = upper, NOTHING, upper
+        node = child
 
 
 @subroutine
@@ -271,7 +298,7 @@ def explore(
     It stops at a single reading whose completions it cannot decide, and returns its node and lower mass, with the
     reading at the start of the spare half of the trail. Otherwise the node is -1.
     """
-    (masses, links), (truth, slack, trail, counts), n = tree, state, len(rows.wanted)
+    (masses, links), (_, slack, trail, counts), n = tree, state, len(rows.wanted)
     tops, rests, claims = np.zeros(n, np.int64), np.zeros(n), np.full((len(slack), 2), n)
     stack = np.empty((len(hidden.order), 2), np.int64)
     # For each box on the way down: its node, the trail before its decision, and how many children have had a turn.
@@ -285,7 +312,7 @@ def explore(
             mass, error = measure(formula, state, rows, tops, rests, claims)
             masses[node, UPPER] = masses[node, HEAVIEST] = min(mass + error, masses[node, UPPER])
             if masses[node, UPPER] >= threshold:
-                row, verdict = choose(rows, rests), UNDECIDED
+                row, verdict = choose(rows, rests, 0, 1), UNDECIDED
                 if row < 0 or (rows.late[row] and np.count_nonzero(rests) > 1):
                     verdict = judge(formula, state, rows, hidden, row < 0, stack)
                 if verdict == ACCEPTED:
@@ -297,16 +324,7 @@ def explore(
                     for row in range(n):
                         trail[len(hidden.order) + row] = tops[row]
                 else:
-                    child, rest = counts[NODES], rests[row]
-                    links[node, CHILD], counts[NODES] = child, child + 2
-                    side = int(tops[row] != rows.wanted[row] and truth[rows.wanted[row]] == 0)
-                    links[child + side, DECISION], links[child + 1 - side, DECISION] = tops[row], tops[row] ^ 1
-                    # A row in a clash has a negative rest, and no plain share of the mass.
-                    share = math.log(rest / (1 + rest)) if rest > 0 else 0.0
-                    for new in range(child, child + 2):
-                        upper = min(masses[node, UPPER], mass + error + share * (new != child + side))
-                        masses[new, UPPER], masses[new, LOWER], masses[new, HEAVIEST] = upper, NOTHING, upper
-                        links[new, CHILD] = 0
+                    split(state, rows, tree, node, row, tops, rests, mass + error)
             going = stuck < 0 and counts[WORK] < limit and counts[NODES] + 2 <= len(links)
         child = links[node, CHILD]
         if child:
