@@ -12,10 +12,12 @@ import peers
 import sudoku
 from harness import Job, isolated, short, target
 from matplotlib.figure import Figure
+from scipy.stats import binomtest
 from wide import ACCURACY, relations, simulated
 
 import jointinf as ji
 from jointinf.calibration import MatrixScaling
+from jointinf.search.bounds import kernels
 
 TOLERANCE = 0.01
 PEER_ITEMS = 20
@@ -50,7 +52,9 @@ def simulated_job(name, make, kind, items):
 
 def _bounds(job, pipe):
     problem, widths, seconds = ji.compile(*job.build()), [], []
-    problem.confidence_batch(ours.scores(job, slice(10)), progress=False)  # Loads the kernels.
+    # Load the kernels before the clock starts, as a long run soon would.
+    kernels.begin.compiled(), kernels.explore.compiled()
+    problem.confidence(ours.scores(job, 0))
     for item in range(len(job.logits)):
         start = time.perf_counter()
         found = problem.confidence(ours.scores(job, item), tolerance=TOLERANCE)
@@ -97,39 +101,39 @@ def trust(data, picture):
     """On 3,000 weak boards, count those whose lower bound reaches each threshold, and the misread ones among them."""
     outputs, givens = np.load(data / "outputs/mnist_weak.npz"), satnet_givens(data, 3000)
     scaler = MatrixScaling().fit(outputs["val_logits"], outputs["val_labels"])
-    raw = sudoku.job_for(data, "weak", givens, "SATNet boards").logits
-    model, cells = sudoku.build()
-    problem, figure = ji.compile(model, cells), Figure(figsize=(5.5, 5), layout="constrained")
-    axes = figure.subplots()
-    print("| scores | within 0.01 | accept from | accepted | misread among them | at most expected |")
+    logits = scaler.transform(sudoku.job_for(data, "weak", givens, "SATNet boards").logits)
+    (model, cells), scores = sudoku.build(), ji.Scores(logits=logits, values=range(10), observed=givens > 0)
+    problem = ji.compile(model, cells)
+    print("| tolerance | boards within it | accepted from | accepted | misread among them | expected, at most |")
     print("| --- " * 6 + "|")
-    for name, logits in ("calibrated", scaler.transform(raw)), ("raw", raw):
-        found = problem.confidence_batch(ji.Scores(logits=logits, values=range(10), observed=givens > 0))
+    for tolerance in TOLERANCE, TOLERANCE / 10:
+        found = problem.confidence_batch(scores, tolerance=tolerance)
         wrong = ((found.best.value(cells) != givens) & (givens > 0)).any((1, 2))
-        closed = np.mean(found.upper - found.lower <= TOLERANCE)
+        closed = np.mean(found.upper - found.lower <= tolerance)
         for threshold in 0, 0.9, 0.99:
             kept = found.lower >= threshold
             counts = f"{kept.sum():,} ({kept.mean():.1%}) | {wrong[kept].sum()} ({wrong[kept].mean():.2%})"
-            print(
-                f"| {name} | {closed:.1%} | {threshold} | {counts} | {(1 - found.lower[kept]).sum():.1f} |", flush=True
-            )
-        reliability(axes, name, found, wrong)
-    axes.plot([0, 1], [0, 1], color="0.3", linestyle="--", linewidth=1)
-    axes.set(xlabel="lower bound, mean of a bin (labels count its boards)", ylabel="share of boards read right")
-    axes.legend(loc="lower right", title="scores, with 95% intervals")
-    figure.savefig(picture, dpi=110)
+            print(f"| {tolerance} | {closed:.2%} | {threshold} | {counts} | {(1 - found.lower[kept]).sum():.1f} |")
+    reliability(1 - found.lower, wrong).savefig(picture, dpi=110)
 
 
-def reliability(axes, name, found, wrong):
-    from scipy.stats import binomtest
-
-    bins = np.digitize(found.lower, [0.5, 0.7, 0.9, 0.99])
+def reliability(risks, wrong):
+    """Misread boards against the risk that their lower bounds allow, on log axes, since most risks are small."""
+    bins = np.digitize(risks, [0.01, 0.03, 0.1, 0.3])
     groups = [bins == number for number in np.unique(bins)]
-    claimed, right = (np.array([each[group].mean() for group in groups]) for each in (found.lower, ~wrong))
-    spans = np.array([binomtest((~wrong[group]).sum(), group.sum()).proportion_ci() for group in groups])
-    line = axes.errorbar(claimed, right, abs(spans.T - right), marker="o", capsize=3, label=name)[0]
-    for x, y, group in zip(claimed, right, groups, strict=True):
-        axes.annotate(f"{group.sum():,}", (x, y), (4, -11), textcoords="offset points", size=8, color=line.get_color())
+    claimed, seen = (np.array([each[group].mean() for group in groups]) for each in (risks, wrong))
+    spans = np.array([binomtest(wrong[group].sum(), group.sum()).proportion_ci() for group in groups])
+    figure = Figure(figsize=(5.5, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([5e-4, 1], [5e-4, 1], color="0.3", linestyle="--", linewidth=1, label="as claimed")
+    axes.errorbar(claimed, seen, abs(spans.T - seen), fmt="o", capsize=3, label="seen, with a 95% interval")
+    for x, y, group in zip(claimed, seen, groups, strict=True):
+        label = f"{wrong[group].sum()} of {group.sum():,}"
+        axes.annotate(label, (x, y), (7, -10), textcoords="offset points", size=9)
+    axes.set(xscale="log", yscale="log", xlim=(5e-4, 1.6), ylim=(5e-4, 1.6), title="3,000 weak boards, calibrated")
+    axes.set(xlabel="claimed risk, 1 - lower (mean of a bin)", ylabel="share of boards misread")
+    axes.legend(loc="upper left", frameon=False)
+    return figure
 
 
 if __name__ == "__main__":

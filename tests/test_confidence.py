@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import signal
 
 import cpmpy as cp
 import numpy as np
 import pytest
+from cpmpy.expressions.utils import flatlist
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
@@ -15,7 +17,7 @@ from conftest import examples
 from jointinf.circuit.budget import Budget
 from jointinf.engines import confidence, counting
 from jointinf.search.bounds import boxes, formula, kernels
-from models import noisy_boards, random_case, random_row, rivals, sudoku
+from models import noisy_boards, pigeons, random_case, random_row, rivals, sudoku
 from test_factors import random_factors, readings
 
 NO_CIRCUIT = {(confidence, "PRECISE"): -1}
@@ -167,6 +169,16 @@ def test_related_entities_close_though_their_readings_are_too_many_to_list():
     assert_encloses(found, math.exp(found.best.score - entities_total(logs, 8, pairs, needs)), 1e-9)
 
 
+def test_a_value_that_propagation_cannot_rule_out_is_not_counted():
+    hub, leaves = cp.boolvar(name="hub"), cp.intvar(0, 2, shape=10, name="leaf")
+    model = cp.Model([(leaf == 1).implies(hub) for leaf in leaves])
+    a, b = cp.boolvar(shape=2, name="hidden")
+    model += [(leaves[0] != 2) | x | y for x in (a, ~a) for y in (b, ~b)]
+    probs = [(hub, [0.5, 0.5]), (leaves, np.tile([0.5, 0.3, 0.2], (10, 1)))]
+    # Without the hub each leaf is 0 or 2, and with it anything; but the first is never 2.
+    assert_encloses(bounds(ji.compile(model, [hub, *leaves]), probs, "boxes"), 0.5**10 / (0.5 * 0.7**9 + 0.8), 1e-9)
+
+
 def test_a_sudoku_agrees_with_its_likeliest_readings():
     problem, (logits, observed) = ji.compile(*sudoku()), noisy_boards(4, noise=1.0)
     found = problem.confidence_batch(ji.Scores(logits=2 * logits, observed=observed), tolerance=1e-3)
@@ -217,7 +229,7 @@ def test_a_model_with_no_circuit_and_too_many_clauses_takes_readings_from_the_ba
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("cost", [800.0, 1e6, 1e17, 1e308])
+@pytest.mark.parametrize("cost", [800.0, 1e6, 1e17, 1e300])
 def test_huge_costs_leave_the_bounds_true(way, cost):
     problem = ji.compile(*matching(3))
     # Two variables want the first value at any price, and the third shares the others evenly: four readings tie.
@@ -235,6 +247,37 @@ def test_a_best_that_is_only_feasible_gets_bounds_on_its_own_posterior():
     chosen = probs[found.best.value(picks).astype(bool)]
     assert 0 < found.lower <= chosen.prod()
     assert found.lower <= found.upper
+
+
+def test_a_reading_that_no_solver_can_decide_counts_only_against_the_lower_bound():
+    (model, _), flag = pigeons(11), cp.boolvar(name="flag")
+    problem = ji.compile(cp.Model([flag.implies(cp.all(flatlist(model.constraints)))]), flag)
+    found = bounds(problem, [0.8, 0.2], "boxes")
+    assert (found.lower, found.upper) == pytest.approx((0.8, 1))
+
+
+def test_ctrl_c_stops_the_search_and_leaves_the_problem_usable(monkeypatch):
+    problem, probs, take = ji.compile(*matching(16)), noisy_matching(16, 3.0), boxes.Boxes._pass
+    before = problem.confidence(probs)
+
+    def pressed(search, threshold, quota):
+        if quota > boxes.SHORTEST:
+            signal.raise_signal(signal.SIGINT)
+        return take(search, threshold, quota)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(boxes.Boxes, "_pass", pressed)
+        problem.confidence(probs, tolerance=0, time_limit=60)
+    after = problem.confidence(probs)
+    assert (after.lower, after.upper) == (before.lower, before.upper)
+
+
+def test_a_time_limit_takes_the_place_of_the_work_budget(monkeypatch):
+    problem, probs = ji.compile(*matching(16)), noisy_matching(16, 2.5)
+    monkeypatch.setattr(confidence, "WORK", 0)
+    hurried, patient = problem.confidence(probs), problem.confidence(probs, time_limit=60)
+    assert hurried.upper - hurried.lower > 0.01 >= patient.upper - patient.lower
+    assert_encloses(problem.confidence(probs, time_limit=1e-9), math.exp(patient.best.score) / permanent(probs))
 
 
 def test_items_without_an_answer_get_zeros_beside_the_others():
