@@ -20,7 +20,7 @@ from jointinf.calibration import MatrixScaling
 from jointinf.search.bounds import kernels
 
 TOLERANCE = 0.01
-PEER_ITEMS = 20
+PEER_ITEMS = 10
 
 
 def tracks(rng):
@@ -79,11 +79,11 @@ def confidence(data):
     rows = [
         (sudoku.job_for(data, "strong", satnet_givens(data, 1000), "SATNet boards"), 99, None),
         (sudoku.job_for(data, "weak", satnet_givens(data, 500), "SATNet boards"), 90, 2),
-        (sudoku.job_for(data, "poor", satnet_givens(data, 30), "SATNet boards"), None, None),
+        (sudoku.job_for(data, "poor", satnet_givens(data, 15), "SATNet boards"), None, None),
         (simulated_job("30 tracks with misses", tracks, "sharp", 200), 90, 1),
         (simulated_job("15 entities with relations", relations, "sharp", 200), 90, 1),
         (simulated_job("16 by 16 matching", matching, "sharp", 200), 90, None),
-        (simulated_job("16 by 16 matching", matching, "flat", 30), None, None),
+        (simulated_job("16 by 16 matching", matching, "flat", 15), None, None),
     ]
     for job, share, speed in rows:
         (closed, ms), peer = isolated(_bounds, job), isolated(_cpmpy, job)

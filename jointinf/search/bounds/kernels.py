@@ -262,7 +262,7 @@ def split(state: State, rows: Rows, tree: Tree, node: int, first: int, tops: Any
 
     Measuring reads every row, so where many are open, the first child is split again at once, and so on.
     """
-    (masses, links), counts, further = tree, state.counts, np.count_nonzero(rests) // ROWS_PER_SPLIT
+    (masses, links), counts, further = tree, state.counts, int(np.count_nonzero(rests)) // ROWS_PER_SPLIT
     for turn in range(-1, further):
         row = first if turn < 0 else choose(rows, rests, turn, further)
         if counts[NODES] + 2 > len(links) or (turn >= 0 and (row < 0 or row == first or rows.late[row])):

@@ -18,7 +18,7 @@ def ranked(rules: Rules, item: Item, best: Ints, readings: Iterable[tuple[Ints |
     """Each of `readings` comes with how much cheaper a later one may be. A reading of None says that there is no more.
 
     If no later reading weighs more than w, all of them together weigh at most w**(1 - s) times the sum of the s-th
-    powers of all weights, for any s in 0..1; and that sum is a product over the rows.
+    powers of their weights, for any s in 0..1. Over all readings, that sum is at most a product over the rows.
     """
     possible, chosen = item.costs < math.inf, rules.slots(best)[item.observed]
     costs = item.costs.clip(max=HUGE)
@@ -26,7 +26,7 @@ def ranked(rules: Rules, item: Item, best: Ints, readings: Iterable[tuple[Ints |
     sums = [np.add.reduceat(np.exp(-power * costs) * possible, rules.starts[:-1])[item.observed] for power in POWERS]
     moments = np.log(sums).sum(1) + POWERS * paid
     error = EPSILON * (rules.n_slots + 8) * (1 + paid + float(moments[0]))
-    found, others, high = -math.inf, 0.0, float(moments[-1]) + error
+    found, others, high = np.full(len(POWERS), -math.inf), 0.0, float(moments[-1]) + error
     yield Total(0.0, high)
     for values, gap in readings:
         if values is None:
@@ -34,8 +34,9 @@ def ranked(rules: Rules, item: Item, best: Ints, readings: Iterable[tuple[Ints |
             return
         slots = rules.slots(values)[item.observed]
         mass = float((costs[chosen] - costs[slots]).sum())
-        found = float(np.logaddexp(found, mass))
+        found = np.logaddexp(found, POWERS * mass)
         others = others if (slots == chosen).all() else float(np.logaddexp(others, mass))
-        tail = ((1 - POWERS) * (mass + max(gap, TOLERANCE)) + moments).min()
-        high = min(high, float(np.logaddexp(found, tail)) + error)
+        left = moments + np.log(-np.expm1(np.minimum(found - moments, 0) - 2 * error))
+        tail = ((1 - POWERS) * (mass + max(gap, TOLERANCE)) + left).min()
+        high = min(high, float(np.logaddexp(found[-1], tail)) + error)
         yield Total(max(0.0, others - error), high)
