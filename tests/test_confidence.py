@@ -15,7 +15,7 @@ from scipy.special import logsumexp, softmax
 import jointinf as ji
 from conftest import examples
 from jointinf.circuit.budget import Budget
-from jointinf.engines import confidence, counting
+from jointinf.engines import confidence, diagram
 from jointinf.search.bounds import boxes, formula, kernels
 from models import noisy_boards, pigeons, random_case, random_row, rivals, sudoku
 from test_factors import random_factors, readings
@@ -23,7 +23,7 @@ from test_factors import random_factors, readings
 NO_CIRCUIT = {(confidence, "PRECISE"): -1}
 WAYS = {
     "as planned": {},
-    "no circuit for a pattern with gaps": {(counting, "PER_ITEM"): Budget(0, 0)},
+    "no circuit for a pattern with gaps": {(diagram, "PER_ITEM"): Budget(0, 0)},
     "boxes": NO_CIRCUIT,
     "boxes whose readings go to the SAT solver": {**NO_CIRCUIT, (formula, "PATIENCE"): -(10**9)},
     "ranked readings": {**NO_CIRCUIT, (formula, "CLAUSES"): -(10**9)},
@@ -309,8 +309,8 @@ def test_the_kernels_give_the_same_bounds_interpreted_and_compiled(monkeypatch):
 
 
 def test_a_circuit_that_does_not_fit_is_tried_once(monkeypatch):
-    problem, tries, build = ji.compile(*matching(16)), [], counting.build
-    monkeypatch.setattr(counting, "build", lambda *arguments: tries.append(1) or build(*arguments))
+    problem, tries, build = ji.compile(*matching(16)), [], diagram.build
+    monkeypatch.setattr(diagram, "build", lambda *arguments: tries.append(1) or build(*arguments))
     for seed in range(3):
         problem.confidence_batch(np.array([noisy_matching(16, 3.5, seed)] * 2))
     assert len(tries) == 1

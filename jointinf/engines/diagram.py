@@ -27,6 +27,9 @@ TRYING = Budget(layer=20_000, total=40_000, steady=4_000)
 WEIGHING = Budget(layer=400_000, total=2_000_000, steady=400_000)
 """No other route can count, so this is as large as lets a refusal come within a second and 200 MB."""
 
+PER_ITEM = Budget(layer=20_000, total=60_000, steady=2_000)
+"""For a projection that may serve one item alone: some tens of milliseconds."""
+
 MANY_LAYERS = 1_000
 """Past this, the sweeps for just a few runners-up take the interpreter longer than loading Numba does."""
 
@@ -48,10 +51,11 @@ def too_large(rules: Rules, refusal: OverBudget) -> TooLargeError:
 class Diagram(Sweep):
     """Raises `OverBudget` if the circuit does not fit."""
 
-    def __init__(self, rules: Rules, budget: Budget) -> None:
+    def __init__(self, rules: Rules, budget: Budget, usual: int = 0) -> None:
+        """A pattern that leaves out one of the first `usual` variables may be one item's alone."""
         self._layers = build(rules, budget)
         self._full = None if self._layers is None else Evaluator(rules, self._layers)
-        self._counter = lru_cache(maxsize=64)(self._counting)
+        self._projections, self._usual = lru_cache(maxsize=64)(self._projection), usual
         super().__init__(rules, "diagram", self._full.circuit.n_edges if self._full else 1, weighs=True)
 
     def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
@@ -67,24 +71,30 @@ class Diagram(Sweep):
 
     def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
         costs, fixed = pinned(self.rules, batch.costs, batch.given), batch.fixed(self.rules)
-        if (fixed == fixed[0]).all() and (counter := self._counter(fixed[0].tobytes())):
+        if (fixed == fixed[0]).all() and (counter := self._counter(fixed[0])):
             return counter.weigh(costs, marginals)
         totals, shares = np.full(len(costs), -math.inf), np.zeros((len(costs), self.rules.n_slots * marginals))
         patterns, kinds = np.unique(fixed, axis=0, return_inverse=True)
         for kind, pattern in enumerate(patterns):
-            if counter := self._counter(pattern.tobytes()):
+            if counter := self._counter(pattern):
                 items = np.flatnonzero(kinds == kind)
                 totals[items], shares[items] = counter.weigh(costs[items], marginals)
         return totals, shares
 
-    def _counting(self, fixed: bytes) -> Evaluator | None:
+    def _counter(self, fixed: Bools) -> Evaluator | None:
         """A circuit with one path for each assignment of some variables; None if there is no solution."""
-        rules, kept = self.rules, set(np.flatnonzero(np.frombuffer(fixed, dtype=bool)).tolist())
+        if isinstance(found := self._projections(fixed.tobytes()), OverBudget):
+            raise too_large(self.rules, found)
+        return found
+
+    def _projection(self, fixed: bytes) -> Evaluator | OverBudget | None:
+        """A refusal is returned, so that it is remembered too."""
+        rules, kept = self.rules, {variable for variable, flag in enumerate(fixed) if flag}
         if self._layers is None or not (loose := undetermined(rules, kept)):
             return self._full
         try:
-            layers = projected(rules, self._layers, kept, WEIGHING)
+            layers = projected(rules, self._layers, kept, WEIGHING if all(fixed[: self._usual]) else PER_ITEM)
         except OverBudget:
             culprits = [at for at, constraint in enumerate(rules.constraints) if not loose.isdisjoint(constraint.scope)]
-            raise too_large(rules, OverBudget(culprits or range(len(rules.constraints)))) from None
+            return OverBudget(culprits or range(len(rules.constraints)))
         return None if layers is None else Evaluator(rules, layers)

@@ -75,7 +75,7 @@ class Sweep(Engine):
             solutions, found = self.cheapest(without)
             if found[0]:
                 slots = solutions[0] + rules.starts[:-1]
-                least[slots] = np.minimum(least[slots], costs[slots].sum())
+                least[slots] = np.minimum(least[slots], sum(costs[slots].tolist()))
         return least
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
