@@ -2,17 +2,15 @@
 
 import math
 import pickle
+import random
 
 import cpmpy as cp
 import numpy as np
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
 from scipy.special import log_softmax, logsumexp
 
 import brute
 import jointinf as ji
-from conftest import examples
 from jointinf.model.form import AllDifferent, Product
 from jointinf.model.snapshot import snapshot
 from models import random_case, random_row, sudoku
@@ -25,10 +23,15 @@ def is_wide_and_nonlinear(model):
     return any(rules.sizes[variable] > 500 for scope in scopes for variable in scope)
 
 
-@examples("auto", 150)
-@given(st.randoms(use_true_random=True))
-def test_the_posterior_matches_brute_force(rng):
-    case = random_case(rng)
+def test_the_posterior_matches_brute_force():
+    cases = [(random_case(rng), rng) for rng in map(random.Random, range(200))]
+    fitting = [(case, rng) for case, rng in cases if not is_wide_and_nonlinear(case.model)]
+    assert len(fitting) > 180
+    for case, rng in fitting:
+        check_posterior(case, rng)
+
+
+def check_posterior(case, rng):
     variables, scored = case.variables, case.variables[: rng.randint(1, case.scorable)]
     n = rng.choice([1, 4])
     items = [{at: random_row(rng, v) for at, v in enumerate(scored)} for _ in range(n)]
@@ -38,7 +41,6 @@ def test_the_posterior_matches_brute_force(rng):
     )
     probs = {v: [rows[at] for rows in items] for at, v in enumerate(scored)}
     model = case.model + [v >= v.lb for v in variables]
-    assume(not is_wide_and_nonlinear(model))
     batch = ji.compile(model, scored).posterior_batch(probs, given=(variables, facts))
     for i, rows in enumerate(items):
         known = {at: x for at, x in enumerate(facts[i].tolist()) if x is not None}
