@@ -191,8 +191,14 @@ class Problem:
     def _posteriors(self, probs: Any, options: Options, batched: bool) -> Posteriors:
         compiled, evidence, _, context = self._read(probs, options, batched)
         pipeline, rules = compiled.pipeline, compiled.pipeline.rules
+        compiled.reader.require_choices(evidence)
+        if evidence.choices and len(evidence):
+            from jointinf.engines.masses import weighed
+
+            record, sums, slots, listed = weighed(pipeline, evidence)
+            return Posteriors(rules, context.catalogue, Results(context, [record]), sums, slots.copy, listed)
         records, batches, totals = [], [], [np.zeros(0)]
-        for part in chunks(evidence, pipeline, pipeline.counter):
+        for part in chunks(evidence, pipeline, None if evidence.choices else pipeline.counter):
             record, batch, total = pipeline.weigh(part)
             part.require_rows(rules, batch.observed)
             records.append(record)
@@ -232,7 +238,9 @@ class Problem:
         if isinstance(tolerance, bool) or not (isinstance(tolerance, int | float | np.number) and 0 <= tolerance <= 1):
             raise ValueError(f"tolerance is a difference of probabilities, so it must lie in 0..1, not {tolerance!r}.")
         compiled, evidence, goal, context = self._read(probs, options, batched)
-        task = Pipeline.bounded_choices if evidence.choices else bounded
+        task = bounded
+        if evidence.choices:
+            from jointinf.engines.masses import bounded as task
         found = on_chunks(partial(task, goal=goal, tolerance=tolerance), compiled.pipeline, evidence, n_jobs, progress)
         lower, upper = (np.concatenate([[], *[part[side] for part in found]]) for side in (1, 2))
         return Confidences(Results(context, [part[0] for part in found]), lower, upper)
@@ -245,9 +253,9 @@ class Problem:
         from jointinf.sat.conflicts import Explainer
 
         compiled, evidence, goal, context = self._read(probs, options, False)
-        record = compiled.pipeline.answer(evidence, goal)
-        explainer = Explainer(compiled.switched, compiled.pipeline, evidence, context, goal.time_limit)
-        return explainer.explain(Result(context, record), record.values[0])
+        record, menus = compiled.pipeline.with_menus(evidence, goal)
+        explainer = Explainer(compiled.switched, compiled.pipeline, evidence, context, goal.time_limit, menus)
+        return explainer.explain(Result(context, record), record.values[0], record.picks[0] if menus else ())
 
     def export(self, path: str | os.PathLike[str], probs: Any, **options: Unpack[Options]) -> None:
         """Write one item as a `.wcnf` or `.mzn` file. It takes `given` and `top_k`; no file can say `unique`."""
@@ -257,14 +265,22 @@ class Problem:
         if goal.unique is not None:
             raise ValueError("Neither WCNF nor MiniZinc can express unique, which needs a loop around the solver.")
         pipeline = compiled.pipeline
-        batch = pipeline.price(evidence)[1]
+        rules, batch, strings = pipeline.lowered, pipeline.price(evidence)[1], {}
+        shown = list(range(pipeline.rules.n_user)) if pipeline.factors is None else pipeline.factors.numbers.tolist()
+        if evidence.choices:
+            from jointinf.passes.choices import Listing
+
+            # A file holds as many of a text's strings as it takes to prove the optimum.
+            listing = Listing(pipeline.choosing.lister, pipeline.with_menus(evidence, goal)[1])
+            rules, batch = listing.rules, listing.batch(batch, closed=True)
+            strings = {at: menu.keys for at, menu in enumerate(listing.menus) if menu.name in context.catalogue.texts}
+            shown = [*strings, *[variable + listing.shift for variable in shown]]
 
         def some_cost() -> float:
             result = Result(context, pipeline.answer(evidence, Goal(time_limit=goal.time_limit or 5.0)))
             return float(batch.peaks.sum()) - result.score if result else math.inf
 
-        shown = range(pipeline.rules.n_user) if pipeline.factors is None else pipeline.factors.numbers.tolist()
-        export(path, pipeline.lowered, batch, shown, some_cost)
+        export(path, rules, batch, shown, some_cost, strings)
 
 
 def inner_parts(problem: Problem) -> tuple[Reader, Pipeline]:

@@ -104,6 +104,10 @@ class Text:
         """
         return self.spelling.number
 
+    def matches(self, string: str) -> bool:
+        """Whether a string, as printed, matches the pattern, whatever the checks say."""
+        return language(self._definition._replace(checks=(), misprint=0.0)).price(self.language.normalised(string)) == 0
+
     def allows(self, string: str) -> bool:
         """Whether a string, as printed, matches the pattern and passes the checks."""
         string = self.language.normalised(string)

@@ -1,28 +1,186 @@
-"""Solve items that have choices: texts, and candidates in wide domains."""
+"""Solve items that have choices. Each gets a model of its own, whose lists grow while their rest could win."""
 
-from typing import TYPE_CHECKING
+import math
+import time
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jointinf.engines import Goal
+from jointinf.backend import TOLERANCE, Solver
+from jointinf.deadline import Deadline
+from jointinf.engines import Engine, Goal
+from jointinf.engines.handover import Handover
 from jointinf.engines.lone import lone
+from jointinf.engines.plan import plan
+from jointinf.engines.reasons import find_reasons
+from jointinf.engines.search import Search
 from jointinf.inputs.costs import Evidence
+from jointinf.model.menus import Menu, Pick
+from jointinf.model.objective import Batch
+from jointinf.passes.choices import Lister, Listing
 from jointinf.results.record import Record
-from jointinf.runtime.arrays import Floats
+from jointinf.results.verdict import Answers, Reason, Status, Verdict
+from jointinf.runtime.arrays import Ints
+from jointinf.runtime.lazy import Lazy
+from jointinf.search import options
+from jointinf_cpsat import CpSat
 
 if TYPE_CHECKING:
     from jointinf.engines.pipeline import Pipeline
 
+STEPS, STEPS_AN_OPTION = 400, 3
+"""How far `auto` takes its own search before CP-SAT does: about as long as that would take."""
+
+RESERVE = 0.2
+"""The share of a time limit that is kept back, to find an answer among the strings that are listed."""
+
+
+class Outcome(NamedTuple):
+    """An answer in terms of `Pipeline.lowered`, or the verdict on why there is none."""
+
+    values: Ints | None
+    picks: tuple[Pick, ...]
+    verdict: Verdict
+
 
 class Choosing:
+    """What a pipeline does with choices. Threads can share it."""
+
     def __init__(self, pipeline: "Pipeline") -> None:
-        if pipeline.rules.n_user:
-            raise NotImplementedError
-        self.pipeline = pipeline
+        self.pipeline, self.lister = pipeline, Lister(pipeline.lowered)
+        rules, factors = pipeline.rules, pipeline.factors
+        numbers = range(rules.n_user) if factors is None else factors.numbers.tolist()
+        self._numbers = dict(zip(rules.names, numbers, strict=True))
+        self._bare = not (rules.n_user or rules.constraints or factors or pipeline.backend)
+
+    @cached_property
+    def shared(self) -> options.Shared:
+        return options.Shared(self.pipeline.lowered)
+
+    @cached_property
+    def _fits_cpsat(self) -> bool:
+        return CpSat.takes(self.pipeline.lowered)
+
+    def is_lone(self, evidence: Evidence) -> bool:
+        """Whether the items are one scored text and nothing else."""
+        return self._bare and len(evidence.choices) == 1 and evidence.choices[0].given is None
+
+    def menus(self, evidence: Evidence, item: int) -> list[Menu]:
+        label = None if evidence.items is None else evidence.items[item]
+        menus = [choice.menu(item, label, self._numbers, evidence.top_k) for choice in evidence.choices]
+        return [menu for menu in menus if menu is not None]
 
     def answer(self, evidence: Evidence, goal: Goal) -> Record:
-        return lone(evidence, goal)[0]
+        if self.is_lone(evidence):
+            return lone(evidence, goal)[0]
+        return self.solved(evidence, goal)[0]
 
-    def bounded(self, evidence: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
-        record, bounds = lone(evidence, goal, tolerance)
-        return record, *np.array(bounds).reshape(-1, 2).T
+    def solved(self, evidence: Evidence, goal: Goal) -> tuple[Record, list[Menu]]:
+        """The best accepted reading of each item, and the last one's menus, as far as they grew."""
+        (scores, batch), found, seconds, menus = self.pipeline.price(evidence), [], [], []
+        for item in range(len(batch)):
+            start, menus = time.perf_counter(), self.menus(evidence, item)
+            found.append(self.best(menus, batch.part(slice(item, item + 1)), goal))
+            seconds.append(time.perf_counter() - start)
+        return self.record(evidence, scores, found, seconds), menus
+
+    def best(self, menus: Sequence[Menu], item: Batch, goal: Goal) -> Outcome:
+        with closing(self._outcomes(menus, item, goal, True)) as outcomes:
+            return next(outcomes)
+
+    def k_best(self, evidence: Evidence, goal: Goal, k: int) -> list[Record]:
+        (scores, batch), records, start = self.pipeline.price(evidence), [], time.perf_counter()
+        with closing(self._outcomes(self.menus(evidence, 0), batch, goal, False)) as outcomes:
+            for outcome in islice(outcomes, k):
+                if outcome.verdict.status is not Status.INFEASIBLE:
+                    records.append(self.record(evidence, scores, [outcome], [time.perf_counter() - start]))
+                start = time.perf_counter()
+        return records
+
+    def record(self, evidence: Evidence, scores: Batch, found: Sequence[Outcome], seconds: list[float]) -> Record:
+        lowest = self.pipeline.lowered.lowest
+        values = np.array([lowest if one.values is None else one.values for one in found])
+        answers = Answers(values, [one.verdict for one in found], seconds)
+        return self.pipeline.record(evidence, scores, answers).add([one.picks for one in found])
+
+    def _engine(self, listing: Listing, deadline: Deadline) -> Engine:
+        if self.pipeline.backend is not None:
+            with deadline.paused():
+                return plan(listing.rules, self.pipeline.backend)
+        steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)
+        solver: Solver = options.Options(self.shared, listing, steps if self._fits_cpsat else math.inf)
+        if self._fits_cpsat:
+            solver = Handover(solver, Lazy(lambda: CpSat().compile(listing.rules)))
+        return Search(listing.rules, options.NAME, solver)
+
+    def _outcomes(self, menus: Sequence[Menu], item: Batch, goal: Goal, why: bool) -> Generator[Outcome, None, None]:
+        """The accepted readings of one item, best first, and last the verdict on why there are no more.
+
+        The rest of an open menu scores as its best unlisted string could, and is free of the text's rules. So a best
+        reading that takes no such rest is the true optimum, and one that does names the lists to widen.
+        """
+        growing = any(menu.open for menu in menus)
+        reserve = RESERVE * goal.time_limit if growing and goal.time_limit else 0.0
+        deadline, goal = Deadline(goal.time_limit and goal.time_limit - reserve), self.pipeline.lowered_goal(goal)
+        for menu in menus:
+            menu.start(deadline)
+        seen: set[bytes] = set()
+        ceiling, closed = math.inf, False
+        while True:
+            listing = Listing(self.lister, menus)
+            batch, engine = listing.batch(item, closed), self._engine(listing, deadline)
+            left = max(deadline.remaining(), 1e-6) + reserve * closed
+            own = Goal(listing.targets(goal.unique), goal.time_limit and left, goal.max_rounds)
+            peak, observed, start = float(batch.peaks.sum()), batch.observed[0].nonzero()[0], time.perf_counter()
+            if peak == -math.inf:
+                given = any(menu.given is not None and not menu.text_allows for menu in menus)
+                reason = Reason.TIME_LIMIT if closed else Reason.GIVEN if given else Reason.ZEROS
+                yield Outcome(
+                    None, (), Verdict(Status.UNKNOWN if closed else Status.INFEASIBLE, engine.traits.name, reason)
+                )
+                return
+            ceiling, short = min(ceiling, peak) if not closed else ceiling, []
+            with closing(engine.outcomes(batch, own)) as outcomes:
+                for values, verdict in outcomes:
+                    # `unique` may have rejected a rest for what only some of its strings do.
+                    readings = [one.values for one in verdict.rejected] + ([] if values is None else [values[observed]])
+                    first = next((one for one in readings if listing.unlisted(one)), None) if growing else None
+                    if first is not None:
+                        short = listing.unlisted(first)
+                        if verdict.status is Status.OPTIMAL:
+                            ceiling = peak - _cost(listing, batch, observed, first)
+                        break
+                    if values is None:
+                        break
+                    if (key := values[observed].tobytes()) in seen:
+                        continue
+                    seen.add(key)
+                    gap = ceiling - peak + _cost(listing, batch, observed, values[observed]) if closed else 0.0
+                    if gap > TOLERANCE:
+                        verdict = verdict._replace(status=Status.FEASIBLE, gap=max(gap, verdict.gap))
+                    yield Outcome(values[listing.shift :], listing.picks(values), listing.verdict(verdict))
+                    if gap > TOLERANCE:
+                        break
+            if closed:
+                reason = verdict.reason if verdict.reason is Reason.MAX_ROUNDS else Reason.TIME_LIMIT
+                yield Outcome(
+                    None, (), listing.verdict(verdict)._replace(status=Status.UNKNOWN, reason=reason, gap=0.0)
+                )
+                return
+            if short or (verdict.reason is Reason.TIME_LIMIT and any(menu.open for menu in menus)):
+                closed = not any([menu.widen(deadline) for menu in short if deadline.remaining()])  # noqa: C419
+                continue
+            if why:
+                answers = Answers(listing.rules.lowest[None], [verdict], [time.perf_counter() - start])
+                find_reasons(engine, batch, answers, own)
+                verdict = answers.verdicts[0]
+            yield Outcome(None, (), listing.verdict(verdict))
+            return
+
+
+def _cost(listing: Listing, batch: Batch, observed: Ints, reading: Ints) -> float:
+    return float(batch.costs[0, reading + listing.rules.shifts[observed]].sum())

@@ -12,6 +12,7 @@ from jointinf.engines import Engine, Goal
 from jointinf.engines.reasons import find_reasons
 from jointinf.inputs.costs import Evidence
 from jointinf.model.form import Rules
+from jointinf.model.menus import Menu
 from jointinf.model.objective import Batch
 from jointinf.passes.factors import Factors
 from jointinf.results.record import Record
@@ -71,6 +72,10 @@ class Pipeline:
         engine, goal = engine or self.engine, self.lowered_goal(goal)
         return self._record(engine, evidence, scores, batch, engine.answer(batch, goal), goal)
 
+    def with_menus(self, evidence: Evidence, goal: Goal) -> tuple[Record, list[Menu]]:
+        """The answer to one item, and its menus as far as the search has listed them."""
+        return self.choosing.solved(evidence, goal) if evidence.choices else (self.answer(evidence, goal), [])
+
     def answer_afresh(self, chunk: Evidence, goal: Goal) -> Record:
         """Answer one chunk of a batch, in the same way wherever it runs."""
         return self.answer(chunk, goal, None if chunk.choices else self.engine.fresh()).compact()
@@ -99,10 +104,6 @@ class Pipeline:
         (scores, batch), counter, goal = self.price(evidence), self.counter, Goal()
         totals = counter.weigh(batch, False)[0] + batch.peaks.sum(1)
         return self._record(counter, evidence, scores, batch, counter.answer(batch, goal), goal), batch, totals
-
-    def bounded_choices(self, chunk: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
-        """For items with choices: the best readings, and a lower and an upper bound on each one's posterior."""
-        return self.choosing.bounded(chunk, goal, tolerance)
 
     def lowered_goal(self, goal: Goal) -> Goal:
         """A goal in terms of `lowered`."""

@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,14 @@ _TOO_MANY_CLAUSES = "Narrow the domains. A .mzn file needs no clauses, if the nu
 
 
 def export(
-    path: str | os.PathLike[str], rules: Rules, batch: Batch, shown: Sequence[int], some_cost: Callable[[], float]
+    path: str | os.PathLike[str],
+    rules: Rules,
+    batch: Batch,
+    shown: Sequence[int],
+    some_cost: Callable[[], float],
+    strings: Mapping[int, Sequence[Any]],
 ) -> None:
-    """The comments list the variables in `shown`.
+    """The comments list the variables in `shown`; for the index of a text, with the `strings` that it counts.
 
     `some_cost` gives the cost of any solution, or infinity; it is asked only if some costs are huge.
     """
@@ -55,6 +60,8 @@ def export(
     header: list[tuple[str, Any]] = [
         ("jointinf", {"offset": offset, "scale": scale, "tolerance": len(item.observed) / scale})
     ]
+    for variable, place in zip(shown, places, strict=True):
+        place |= {"strings": strings[variable]} if variable in strings else {}
     header += [("variable", {"name": rules.names[v], **place}) for v, place in zip(shown, places, strict=True)]
     # JSON escapes quotes, line breaks and all that is not ASCII, so a name cannot leave its comment.
     comments = "".join(f"{mark} {kind} {json.dumps(fields)}\n" for kind, fields in header)

@@ -130,7 +130,7 @@ def blocks(layout: Layout, scores: Any, batched: bool, unpacker: Unpacker, keyed
         data, values, observed = scores.logits if logits else scores.probs, scores.values, scores.observed
         floor = scores.floor
     if type(data) is not np.ndarray or data.dtype.kind not in "fiub":
-        data, names = _numbers(layout, data, values, batched, unpacker)
+        data, names = _numbers(layout, data, values, logits, batched, unpacker)
     item = data.shape[1:] if batched else data.shape
     if keyed and (advice.is_table(members, item) or (len(item) == 1 < len(members) and _name_combinations(names))):
         raise advice.table_for_rows(members)
@@ -162,12 +162,14 @@ def _name_combinations(names: list[Any] | None) -> bool:
     return any(isinstance(name, tuple) for name in names or ())
 
 
-def _numbers(layout: Layout, raw: Any, values: Any, batched: bool, unpacker: Unpacker) -> Unpacked:
+def _numbers(layout: Layout, raw: Any, values: Any, logits: bool, batched: bool, unpacker: Unpacker) -> Unpacked:
     """The scores as real numbers, with NaN for what is masked."""
     classes = values if isinstance(values, Labels) else layout.examples[0][1]
     name = layout.members[0].name
     try:
-        data, names = unpacker.unpack(raw, Target(layout.members, layout.shape, batched, True, classes))
+        data, names = unpacker.unpack(
+            raw, Target(layout.members, layout.shape, batched, True, classes, -np.inf if logits else 0.0)
+        )
     except UnevenRows:
         lengths = " For items of different lengths use solve_ragged." * batched
         raise ValueError(

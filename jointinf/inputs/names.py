@@ -26,6 +26,8 @@ class Target(NamedTuple):
     """Whether the data may have a last axis of columns."""
     classes: Labels | None = None
     """What those columns may be called."""
+    absent: float = 0.0
+    """The score of a value that a dict does not list."""
 
 
 def positions(labels: Iterable[Any], names: Sequence[str]) -> list[int | None]:

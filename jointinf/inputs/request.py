@@ -118,6 +118,12 @@ class Reader:
         top_k = None if top_k is None else whole_number("top_k", top_k, 1)
         return Evidence(parts, given, top_k, goal.unique is not None, items, tables, choices), goal
 
+    def require_choices(self, evidence: Evidence) -> None:
+        """Raise unless each item scores or gives every compiled text, and has candidates for every wide variable."""
+        whole = {c.subject.name for c in evidence.choices if c.given or all(row is not None for row in c.scores)}
+        if missing := self._slotless - whole:
+            raise ValueError(f"{min(missing)} has no scores, but a posterior needs them for all that was compiled.")
+
     def _blocks(self, found: list[Pair], batched: bool, unpacker: Unpacker) -> list[Block]:
         layouts = [(Layout(self._catalogue, pair.members, pair.shape), pair) for pair in stacked(found, batched)]
         numbers = [number for layout, _ in layouts for number in layout.numbers]

@@ -120,6 +120,8 @@ class Unpacker:
             size = len(members) // len(data)
             targets = [target._replace(members=members[at * size :][:size], shape=shape[1:]) for at in range(len(data))]
         parts = [self.unpack(part, targets[at], (*path, at)) for at, part in enumerate(data)]
+        if target.scores and all(type(part.names) is list for part in parts):
+            parts = _on_all_keys(parts, target.absent)
         _check_even([part.numbers for part in parts])
         numbers, names = _stacked(parts)
         axes: list[Sequence[Any] | None] = [None] * numbers.ndim
@@ -140,6 +142,19 @@ def _plain_array(nested: Sequence[Any]) -> NDArray[Any]:
 def _check_even(parts: list[NDArray[Any]]) -> None:
     if len({part.shape for part in parts}) > 1:
         raise UnevenRows
+
+
+def _on_all_keys(parts: list[Unpacked], absent: float) -> list[Unpacked]:
+    """Rows that came as dicts, each with the keys of all. One that a dict lacks has the score `absent`."""
+    keys = {key: None for part in parts for key in part.names or ()}
+    places, filled = {key: place for place, key in enumerate(keys)}, []
+    for numbers, names in parts:
+        if len(names or ()) < len(keys) and type(numbers) is np.ndarray and numbers.dtype.kind in "fiub":
+            row = np.full((*numbers.shape[:-1], len(keys)), absent)
+            row[..., [places[name] for name in names or ()]] = numbers
+            numbers, names = row, list(keys)
+        filled.append(Unpacked(numbers, names))
+    return filled
 
 
 def _stacked(parts: list[Unpacked]) -> Unpacked:

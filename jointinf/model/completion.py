@@ -70,6 +70,11 @@ class Box:
         self.high = [*values, *self._rules.upper[len(values) :]]
         self._trail: list[tuple[int, int, int]] = []
 
+    def start(self, low: Sequence[int], high: Sequence[int]) -> tuple[list[int], list[int]]:
+        """Go on from a copy of some bounds that are already propagated, and return that copy."""
+        self.low, self.high, self._trail = list(low), list(high), []
+        return self.low, self.high
+
     def mark(self) -> int:
         """A point for `undo` to return to."""
         return len(self._trail)

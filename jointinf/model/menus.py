@@ -1,7 +1,9 @@
 """One item's choice among listed options, each of which sets some variables: candidates, or a text's strings."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jointinf.deadline import Deadline
 
@@ -29,10 +31,13 @@ class Menu:
         rest: The score of each value that is not listed; -inf if those are impossible.
         open: Whether `rest` is only a bound, on options that `widen` has yet to list. It then sets no variable.
         top_k: How many options an answer may take, if not all.
+        given: The string that the caller gave, if any; `text_allows` says whether the text's own rules allow it.
     """
 
     open = False
     top_k: int | None = None
+    given: str | None = None
+    text_allows = True
 
     def __init__(self, name: str, variable: int, values: list[int], scores: list[float], rest: float) -> None:
         self.name, self.scores, self.rest = name, scores, rest
@@ -44,6 +49,18 @@ class Menu:
     def floored(self) -> bool:
         """Whether each unlisted value of the one variable is a reading of its own."""
         return self.rest > -math.inf and not self.open
+
+    def row(self, key: Any) -> tuple[int, ...]:
+        """The values that an option gives `variables`."""
+        return (int(key),)
+
+    def start(self, deadline: Deadline) -> None:
+        """List the first options, if that is yet to be done."""
+
+    def total(self, tolerance: float, deadline: Deadline) -> tuple[float, float]:
+        """Bounds on the log of the sum of exp(score) over the options of a menu without a floor."""
+        total = float(np.logaddexp.reduce(self.scores[: self.top_k]))
+        return total, total
 
     def widen(self, deadline: Deadline) -> bool:
         """List more options. False if a limit allows none."""

@@ -58,7 +58,7 @@ class Variants:
             # Without a copy, as of an expression that is nested too deeply, candidates take the usual snapshot.
             with suppress(pickle.PicklingError, AttributeError, TypeError, RecursionError):
                 self._copy = pickle.dumps((model.constraints, members, factors))
-        self.wide = set()
+        self.wide = self.wide if self._copy else set()
 
     def snapshot(self, variant: Variant) -> Snapshot:
         if variant == Variant():

@@ -104,6 +104,6 @@ class Factors:
             return verdict
         rejected = []
         for variables, values, left_open in verdict.rejected:
-            own = variables < self.original.n_scorable
-            rejected.append(Rejection(variables[own], values[own], self.numbers.searchsorted(left_open)))
+            own, number = np.isin(variables, self.numbers), self.numbers.searchsorted
+            rejected.append(Rejection(number(variables[own]), values[own], number(left_open)))
         return verdict._replace(rejected=tuple(rejected))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jointinf.labels import Labels, spoken
-from jointinf.results.result import Correction, Result
+from jointinf.results.result import SHOWN, Correction, Result
 
 _COMPARISON = re.compile(r"(?:^|(?<=[(\[])|(?<=, ))(\w+(?:\[[\d,]+\])?) (==|!=) (\d+)(?=$|[),\]])")
 """A variable that is compared with a number, as CPMpy prints it."""
@@ -17,9 +17,9 @@ class Conflict:
 
     constraints: dict[int, str] = field(default_factory=dict)
     """The user's constraints, by their position in the model; nested lists and `cp.all` count as their parts."""
-    readings: dict[str, int] = field(default_factory=dict)
+    readings: dict[str, Any] = field(default_factory=dict)
     """Other variables' values in the answer."""
-    given: dict[str, int] = field(default_factory=dict)
+    given: dict[str, Any] = field(default_factory=dict)
     zeros: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """For some variables, the values whose probability is zero."""
     top_k: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -30,6 +30,8 @@ class Conflict:
     """The labels of the variables that have some."""
     weights: dict[str, tuple[Any, ...]] = field(default_factory=dict)
     """For the arguments of some factors, the values, or labels, whose weight is -inf."""
+    listed: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    """For some variables and texts, the only candidates that they have."""
 
     def lines(self) -> list[str]:
         """The statements as text, with labels for their numbers."""
@@ -41,6 +43,9 @@ class Conflict:
             for name, banned in bans.items():
                 lines.append(f"{title}: {name} = " + " or ".join(self._say(name, x) for x in banned))
         lines += [f"weight -inf: {name} = {' or '.join(map(repr, banned))}" for name, banned in self.weights.items()]
+        for name, options in self.listed.items():
+            more = [f"{len(options) - SHOWN} more"] * (len(options) > SHOWN)
+            lines.append(f"candidates: {name} = " + (" or ".join([*map(repr, options[:SHOWN]), *more]) or "none"))
         return lines + ["(time ran out, so some of these may be needless)"] * (not self.minimal)
 
     def _say(self, name: str, value: int) -> str:

@@ -1,18 +1,25 @@
 """The exact distribution over an item's readings."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from jointinf.errors import NoSolutionError
+from jointinf.errors import NoSolutionError, TooLargeError
 from jointinf.model.catalogue import Catalogue, flatten
 from jointinf.model.form import Rules
+from jointinf.model.spelling import owner
 from jointinf.results.result import Result
 from jointinf.results.results import Results
 from jointinf.runtime.arrays import Floats
 from jointinf.runtime.lazy import Lazy
+
+Listed: TypeAlias = dict[str, dict[int, float]]
+"""By name, the share of each value of the variables that have candidates."""
+
+MAX_MARGINALS = 200_000_000
+"""Most entries of the marginals of such variables, which run over their whole domains."""
 
 
 class Posteriors:
@@ -28,7 +35,9 @@ class Posteriors:
         best: Results,
         log_evidence: Floats,
         shares: Callable[[], Floats],
+        listed: Sequence[Listed] = (),
     ) -> None:
+        self._listed = listed
         self._rules, self._catalogue, self._shares = rules, catalogue, Lazy(shares)
         solved = best.solved
         self.best: Results = best
@@ -48,6 +57,8 @@ class Posteriors:
     def _marginals(self, x: Any, items: slice) -> Floats:
         rules, (members, shape) = self._rules, flatten(x)
         numbers = self._catalogue.numbers(members)
+        if self._listed and any(member.name in listed for member in members for listed in self._listed):
+            return self._of_candidates(members, shape, items)
         if max(numbers, default=0) >= rules.n_scorable:
             raise ValueError(
                 f"{rules.names[max(numbers)]} is not part of a reading, so it has no marginal. "
@@ -60,6 +71,24 @@ class Posteriors:
         shares[self.log_evidence[items] == -math.inf] = math.nan
         return shares.reshape(len(shares), *shape, size)
 
+    def _of_candidates(self, members: list[Any], shape: tuple[int, ...], items: slice) -> Floats:
+        rows, size = self._listed[items], members[0].ub - members[0].lb + 1
+        if any(member.ub - member.lb + 1 != size or owner(member) for member in members):
+            raise ValueError("Ask for the marginals of one domain size at a time, and of no text.")
+        if len(rows) * len(members) * size > MAX_MARGINALS:
+            raise TooLargeError(
+                f"Marginals over {size:,} values would have more than {MAX_MARGINALS:,} entries here. "
+                "Ask for one item and variable at a time, or list the likeliest readings with k_best."
+            )
+        shares = np.zeros((len(rows), len(members), size))
+        for own, listed in zip(shares, rows, strict=True):
+            for row, member in zip(own, members, strict=True):
+                if member.name not in listed:
+                    raise TooLargeError(f"{member.name} has no candidates, or its floor leaves too many values open.")
+                row[[value - member.lb for value in listed[member.name]]] = list(listed[member.name].values())
+        shares[self.log_evidence[items] == -math.inf] = math.nan
+        return shares.reshape(len(rows), *shape, size)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (
             self._rules,
@@ -67,6 +96,7 @@ class Posteriors:
             self.best,
             self.log_evidence,
             self._shares.get().copy,
+            self._listed,
         )
 
     def __repr__(self) -> str:

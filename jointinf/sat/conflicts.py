@@ -10,12 +10,14 @@ from jointinf.deadline import Deadline, TimeUp
 from jointinf.engines.pipeline import Pipeline
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.scopes import Scope
+from jointinf.model.menus import Menu, Pick
 from jointinf.results.explanation import Cause, Conflict, Explanation
 from jointinf.results.result import Context, Correction, Result
 from jointinf.results.verdict import Reason, Status
 from jointinf.runtime.arrays import Bools, Floats, Ints
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.oracle import Oracle
+from jointinf.text import Text
 
 
 class _Statement(NamedTuple):
@@ -30,9 +32,15 @@ class Explainer:
     """Explains one item. Every statement is a literal that can be assumed or left out."""
 
     def __init__(
-        self, cnf: Cnf, pipeline: Pipeline, evidence: Evidence, context: Context, time_limit: float | None
+        self,
+        cnf: Cnf,
+        pipeline: Pipeline,
+        evidence: Evidence,
+        context: Context,
+        time_limit: float | None,
+        menus: Sequence[Menu] = (),
     ) -> None:
-        """`cnf` has a switch for each constraint of `pipeline.lowered`."""
+        """`cnf` has a switch for each constraint of `pipeline.lowered`. `menus` are as the search left them."""
         labels = zip(pipeline.rules.names, context.catalogue.labels, strict=True)
         self._labels = {name: own for name, own in labels if own is not None}
         self._cnf, self._rules, self._oracle = cnf, cnf.rules, Oracle(cnf)
@@ -43,6 +51,8 @@ class Explainer:
         forbidden, hopeless = scores.costs[0] == math.inf, (scores.peaks[0] == -math.inf)[pipeline.rules.owners]
         zeros = (forbidden if scores.zeros is None else scores.zeros[0]) | hopeless
         self._facts += self._bans("zeros", zeros) + self._bans("top_k", forbidden & ~zeros)
+        self._menus = {menu.name: menu for menu in menus}
+        self._facts += [self._options(menu) for menu in menus if not (menu.open or (menu.floored and not menu.top_k))]
         if pipeline.factors is not None:
             for factor, variables, table in zip(context.factors, pipeline.factors.places, evidence.tables, strict=True):
                 self._facts += self._forbidden(factor.scope, variables, table[0])
@@ -56,6 +66,19 @@ class Explainer:
 
     def _value(self, kind: str, variable: int, value: int) -> int:
         return self._statement(_Statement(kind, self._rules.names[variable], value), self._cnf.assume(variable, value))
+
+    def _setting(self, menu: Menu, key: Any) -> list[int]:
+        """The literals of a menu's option."""
+        return [x for fact in zip(menu.variables, menu.row(key), strict=True) for x in self._cnf.assume(*fact)]
+
+    def _options(self, menu: Menu) -> int:
+        """That one of a menu's options holds."""
+        keys = tuple(menu.keys[: menu.top_k])
+        said = ("given", menu.given) if menu.given is not None else ("listed", keys)
+        switch = self._statement(_Statement(said[0], menu.name, said[1]), [])
+        each = [self._statement(_Statement("listed", menu.name, key), self._setting(menu, key)) for key in keys]
+        self._oracle.add([-switch, *each])
+        return switch
 
     def _bans(self, kind: str, banned: Bools) -> list[int]:
         rules, switches = self._rules, []
@@ -73,34 +96,40 @@ class Explainer:
             literals = self._cnf.slots[self._rules.row(variables[place])][banned[place]]
             yield self._statement(statement, (-literals).tolist())
 
-    def explain(self, result: Result, values: Ints) -> Explanation:
+    def explain(self, result: Result, values: Ints, picks: Sequence[Pick] = ()) -> Explanation:
         if not result:
             if result.status is Status.UNKNOWN or result.reason is Reason.UNIQUE:
                 return Explanation(result)
             everything = self._cnf.switches + self._facts
             return Explanation(result, conflict=self._minimal([], everything))
-        numbers = {name: number for number, name in enumerate(self._rules.names)}
-        corrections = {numbers[correction.variable.name]: correction for correction in result.corrections}
-        kept = [v for v in self._observed.tolist() if v not in corrections] if corrections else []
-        readings = {v: self._value("readings", v, int(values[v])) for v in kept}
-        changed = {v: self._value("readings", v, int(values[v])) for v in corrections}
-        return Explanation(result, tuple(self._cause(result, *pair, readings, changed) for pair in corrections.items()))
+        if not (corrections := result.corrections):
+            return Explanation(result)
+        # A variable with a row is a menu of its values, for all that matters here.
+        for v in self._observed.tolist():
+            self._menus[self._rules.names[v]] = Menu(self._rules.names[v], v, [], [], 0.0)
+        taken = {self._rules.names[v]: int(values[v]) for v in self._observed.tolist()}
+        taken |= {pick.name: pick.value for pick in picks if self._menus[pick.name].given is None}
+        corrected = {correction.variable.name for correction in corrections}
+        readings: dict[bool, dict[str, int]] = {False: {}, True: {}}
+        for name in sorted(taken, key=lambda name: name in corrected):
+            literals = self._setting(self._menus[name], taken[name])
+            readings[name in corrected][name] = self._statement(_Statement("readings", name, taken[name]), literals)
+        return Explanation(
+            result, tuple(self._cause(result, one, readings[False], readings[True]) for one in corrections)
+        )
 
-    def _cause(
-        self,
-        result: Result,
-        variable: int,
-        correction: Correction,
-        kept: dict[int, int],
-        changed: dict[int, int],
-    ) -> Cause:
+    def _cause(self, result: Result, correction: Correction, kept: dict[str, int], changed: dict[str, int]) -> Cause:
         """Blame the readings that the classifier got its way on, and other corrections only where that fails."""
-        choice = self._cnf.assume(variable, int(correction.predicted))
-        scopes = [scope for c in self._rules.constraints if variable in (scope := c.scope)]
+        subject, menus = correction.variable, self._menus
+        if isinstance(subject, Text) and not subject.allows(correction.predicted):
+            rule = "passes its check" if subject.matches(correction.predicted) else "matches its pattern"
+            return Cause(correction, Conflict({len(self._rules.texts): f"{subject.name} {rule}"}))
+        choice, own = self._setting(menus[subject.name], correction.predicted), set(menus[subject.name].variables)
+        scopes = [scope for c in self._rules.constraints if not own.isdisjoint(scope := c.scope)]
         near = {other for scope in scopes for other in scope}
         # A clash with a neighbour is the shortest story, so neighbours are tried first.
-        steady = [kept[v] for v in sorted(kept, key=lambda v: v not in near)]
-        others = [switch for v, switch in changed.items() if v != variable]
+        steady = [kept[name] for name in sorted(kept, key=lambda name: near.isdisjoint(menus[name].variables))]
+        others = [switch for name, switch in changed.items() if name != subject.name]
         try:
             for readings in steady, steady + others:
                 if not self._oracle.solve(

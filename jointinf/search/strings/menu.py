@@ -18,7 +18,7 @@ from jointinf.text import Text
 FIRST, GROWTH = 8, 4
 """How many strings a text that is tied to others starts with, and by what factor its list grows."""
 
-MOST, MOST_TIMED = 2048, 131_072
+MOST, MOST_TIMED = 512, 131_072
 """The most strings of one text: by default, and under a `time_limit`."""
 
 
@@ -52,10 +52,21 @@ class Strings(Menu):
     def _only(self, string: str) -> Stream:
         """The stream of a given string: that one, if the rules and the scores allow it."""
         stream = Listed(self.text, {string: 1.0}, self.name)
+        self.text_allows = bool(stream.found)
         if self._source is not None and stream.found:
             found = stream.found[0]._replace(log_likelihood=self._source.likelihood(stream.found[0].string))
             stream.found = [found] * (found.score > -math.inf)
         return stream
+
+    def start(self, deadline: Deadline) -> None:
+        if not self._wanted:
+            self.widen(deadline)
+
+    def total(self, tolerance: float, deadline: Deadline) -> tuple[float, float]:
+        if not self.open:
+            return super().total(tolerance, deadline)
+        lower, upper = self.stream.total(self.scores[0], tolerance, deadline)
+        return lower if self.top_k is None else super().total(tolerance, deadline)[0], upper
 
     def widen(self, deadline: Deadline) -> bool:
         stream, timed, had = self.stream, deadline.remaining() < math.inf, len(self._candidates)
@@ -80,11 +91,10 @@ class Strings(Menu):
     def floored(self) -> bool:
         return False
 
-    def row(self, string: str) -> tuple[int, ...]:
-        """The values that a string gives `variables`."""
+    def row(self, key: Any) -> tuple[int, ...]:
         if self._parts == [f"{self.name}.number"]:
-            return (number_of(string),)
-        values = self.text.spelling.values(string, self._parts)
+            return (number_of(key),)
+        values = self.text.spelling.values(key, self._parts)
         return tuple([values[part] for part in self._parts])
 
     def rest_mass(self, tolerance: float, deadline: Deadline) -> float:
