@@ -67,8 +67,8 @@ def solve(
     """
     if isinstance(model, Text):
         lone = (model, backend) if factors is None and isinstance(backend, str) else None
-        problem: Problem = _remember(_models, lone, lambda: compile(model, factors=factors, backend=backend))
-        return problem.solve(probs, **options)
+        alone: Problem = _remember(_models, lone, lambda: compile(model, factors=factors, backend=backend))
+        return alone.solve(probs, **options)
     check_model(model)
     adapter, listed = resolve(backend), listed_factors(factors)
     known = _remember(_models, _content(model, listed, adapter), lambda: _Known(model, listed))
@@ -99,7 +99,7 @@ def solve(
         return Problem(flat, None, adapter, time.perf_counter() - start)
 
     key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool(), labels_of(v)) for v in loose]), *texts
-    problem = _remember(known.problems, key, build)
+    problem: Problem = _remember(known.problems, key, build)
     return problem.solve(Parsed(found, listed, scored), **options)
 
 

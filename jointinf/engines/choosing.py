@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 STEPS, STEPS_AN_OPTION = 400, 3
 """How far `auto` takes its own search before CP-SAT does: about as long as that would take."""
 
+MOST_LISTED, SOME_LISTED = 2048, 128
+"""Without a time limit no list grows once an item has so many strings in all, and so many for each text."""
+
 RESERVE = 0.2
 """The share of a time limit that is kept back, to find an answer among the strings that are listed."""
 
@@ -172,7 +175,7 @@ class Choosing:
                 )
                 return
             if short or (verdict.reason is Reason.TIME_LIMIT and any(menu.open for menu in menus)):
-                closed = not any([menu.widen(deadline) for menu in short if deadline.remaining()])  # noqa: C419
+                closed = not widened(short, menus, deadline)
                 continue
             if why:
                 answers = Answers(listing.rules.lowest[None], [verdict], [time.perf_counter() - start])
@@ -180,6 +183,16 @@ class Choosing:
                 verdict = answers.verdicts[0]
             yield Outcome(None, (), listing.verdict(verdict))
             return
+
+
+def widened(short: Sequence[Menu], menus: Sequence[Menu], deadline: Deadline) -> bool:
+    """Widen the `short` ones among an item's menus, as far as the limits allow. Whether any grew."""
+    grew = False
+    for menu in short:
+        listed, left = sum(len(one.rows) for one in menus if one.open), deadline.remaining()
+        if left and (left < math.inf or listed < max(MOST_LISTED, len(menus) * SOME_LISTED)):
+            grew |= menu.widen(deadline)
+    return grew
 
 
 def _cost(listing: Listing, batch: Batch, observed: Ints, reading: Ints) -> float:

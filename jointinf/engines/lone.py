@@ -1,6 +1,7 @@
 """Solve items that are one text and nothing else. Its own search is then all that is needed."""
 
 import time
+from collections.abc import Sequence
 
 from jointinf.deadline import Deadline
 from jointinf.engines import Goal
@@ -30,7 +31,8 @@ def lone(evidence: Evidence, goal: Goal, tolerance: float | None = None) -> tupl
     shared = (time.perf_counter() - start) / len(items)
     verdicts, seconds, bounds = [], [], []
     picks: list[tuple[Pick, ...]] = []
-    for scores, best, item in zip(items, quick, evidence.items or [None], strict=True):
+    labels: Sequence[int | None] = evidence.items or (None,)
+    for scores, best, item in zip(items, quick, labels, strict=True):
         start, verdict = time.perf_counter(), _VERDICTS["optimal"]
         if best is not None:
             picks.append((picked(text, best, lines.greedy(scores, text.language), scores),))
@@ -40,8 +42,7 @@ def lone(evidence: Evidence, goal: Goal, tolerance: float | None = None) -> tupl
             verdict = _VERDICTS[status]._replace(gap=gap) if gap else _VERDICTS[status]
             picks.append(() if best is None else (picked(text, best, stream.greedy(), scores),))
             if tolerance is not None:
-                unread = 0.0, 0.0
-                bounds.append(unread if best is None else stream.posterior(best, tolerance, deadline, work))
+                bounds.append((0.0, 0.0) if best is None else stream.posterior(best, tolerance, deadline, work))
         verdicts.append(verdict)
         seconds.append(shared + time.perf_counter() - start)
     return Record.without_variables(verdicts, seconds).add(picks), bounds

@@ -11,7 +11,7 @@ import numpy as np
 
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.engines import Goal
-from jointinf.engines.choosing import Choosing
+from jointinf.engines.choosing import Choosing, widened
 from jointinf.engines.lone import lone
 from jointinf.engines.pipeline import Pipeline
 from jointinf.engines.plan import plan
@@ -86,7 +86,7 @@ def _total(
         best = _Sum(max(best.lower, found.lower), min(best.upper, found.upper))
         if best.upper - best.lower <= tolerance + EXACT or not deadline.remaining():
             break
-        if not any([menu.widen(deadline) for menu in found.short]):  # noqa: C419
+        if not widened(found.short, tied, deadline):
             counted = _counted(listing, batch, False) if countable and item.observed.sum() <= MANY_ROWS else None
             break
     parts.append(best[:2] if counted is None else (counted[0], counted[0]))
@@ -102,7 +102,8 @@ def _listed(
     walk = Walk(choosing.shared, listing, batch.item(0), steps, deadline)
     readings: list[tuple[float, Ints]] = []
     rests: dict[int, list[float]] = defaultdict(list)
-    unsure, lower, upper, events, look = [], -math.inf, math.inf, 0, 1
+    unsure: list[float] = []
+    lower, upper, events, look = -math.inf, math.inf, 0, 1
     with suppress(GaveUp, TimeUp):
         for event in walk.readings(pause=16):
             if event is None:

@@ -100,7 +100,7 @@ class Chooser:
             if not any(isinstance(member, Text) for member in pair.members):
                 left.append(pair)
                 continue
-            table = np.ma.filled(np.ma.array(pair.data, dtype=object), "\0")
+            table: Any = np.ma.filled(np.ma.array(pair.data, dtype=object), "\0")
             if table.shape != pair.shape and (items is None or table.shape != (items, *pair.shape)):
                 wanted = pair.shape if items is None else (items, *pair.shape)
                 raise ValueError(f"given for {pair.members[0].name} has the shape {table.shape}, but needs {wanted}.")
@@ -116,6 +116,10 @@ class Chooser:
 
     def _give(self, text: Text, strings: list[Any]) -> None:
         self._catalogue.check_text(text)
+        if text.name in self._catalogue.spelt:
+            raise ValueError(
+                f"{text.name} is given, but the problem was not compiled for it. List it in compile(model, variables)."
+            )
         choice = self.choices.get(text.name, Choice(text, [None] * len(strings)))
         if choice.given is not None:
             raise ValueError(f"given has two entries for {text.name}.")
@@ -139,7 +143,7 @@ class Chooser:
             return [data]
         if self._batched:
             items = [_cells(item, pair.shape) for item in data] if isinstance(data, list | tuple) else [None]
-            columns = None if any(item is None for item in items) else [list(c) for c in zip(*items, strict=True)]  # type: ignore[arg-type]
+            columns = None if any(item is None for item in items) else [list(c) for c in zip(*items, strict=True)]
             columns = [[] for _ in pair.members] if columns == [] else columns
         else:
             columns = _cells(data, pair.shape)

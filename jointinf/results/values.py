@@ -44,7 +44,8 @@ def read(catalogue: Catalogue, solutions: Ints, picks: Sequence[Sequence[Pick]],
         if isinstance(member, Expression):
             scanner.scan(member)
     # A text's variables follow from its string, also those that the model does not have.
-    variables, columns = list(scanner.variables.values()), []
+    variables = list(scanner.variables.values())
+    columns: list[Any] = []
     for variable in variables:
         if (text := owner(variable)) is None:
             columns.append(solutions[:, catalogue.numbers([variable])[0]])

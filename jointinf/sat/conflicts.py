@@ -107,7 +107,7 @@ class Explainer:
         # A variable with a row is a menu of its values, for all that matters here.
         for v in self._observed.tolist():
             self._menus[self._rules.names[v]] = Menu(self._rules.names[v], v, [], [], 0.0)
-        taken = {self._rules.names[v]: int(values[v]) for v in self._observed.tolist()}
+        taken: dict[str, Any] = {self._rules.names[v]: int(values[v]) for v in self._observed.tolist()}
         taken |= {pick.name: pick.value for pick in picks if self._menus[pick.name].given is None}
         corrected = {correction.variable.name for correction in corrections}
         readings: dict[bool, dict[str, int]] = {False: {}, True: {}}

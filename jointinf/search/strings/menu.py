@@ -18,7 +18,7 @@ from jointinf.text import Text
 FIRST, GROWTH = 8, 4
 """How many strings a text that is tied to others starts with, and by what factor its list grows."""
 
-MOST, MOST_TIMED = 512, 131_072
+MOST, MOST_TIMED = 2048, 131_072
 """The most strings of one text: by default, and under a `time_limit`."""
 
 
