@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jointinf.backend import TOLERANCE, Solver
-from jointinf.deadline import Deadline
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.engines import Engine, Goal
 from jointinf.engines.handover import Handover
 from jointinf.engines.lone import lone
@@ -35,8 +35,11 @@ if TYPE_CHECKING:
 STEPS, STEPS_AN_OPTION = 400, 3
 """How far `auto` takes its own search before CP-SAT does: about as long as that would take."""
 
-MOST_LISTED, SOME_LISTED = 2048, 128
-"""Without a time limit no list grows once an item has so many strings in all, and so many for each text."""
+LONG_LISTS, LAST_STEPS = 1500, 40_000
+"""On more strings than this CP-SAT takes many seconds. So without a time limit `auto` ends after so many steps."""
+
+MOST_LISTED, SOME_LISTED = 2048, 512
+"""Without a time limit, once an item has so many strings in all, only lists shorter than the second number grow."""
 
 RESERVE = 0.2
 """The share of a time limit that is kept back, to find an answer among the strings that are listed."""
@@ -114,6 +117,9 @@ class Choosing:
         if self.pipeline.backend is not None:
             with deadline.paused():
                 return plan(listing.rules, self.pipeline.backend)
+        strings = sum(len(menu.rows) for menu in listing.menus if menu.open)
+        if strings > LONG_LISTS and deadline.remaining() == math.inf and not listing.original.n_scorable:
+            return Search(listing.rules, options.NAME, options.Options(self.shared, listing, LAST_STEPS, TimeUp))
         steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)
         solver: Solver = options.Options(self.shared, listing, steps if self._fits_cpsat else math.inf)
         if self._fits_cpsat:
@@ -190,7 +196,7 @@ def widened(short: Sequence[Menu], menus: Sequence[Menu], deadline: Deadline) ->
     grew = False
     for menu in short:
         listed, left = sum(len(one.rows) for one in menus if one.open), deadline.remaining()
-        if left and (left < math.inf or listed < max(MOST_LISTED, len(menus) * SOME_LISTED)):
+        if left and (left < math.inf or listed < MOST_LISTED or len(menu.rows) < SOME_LISTED):
             grew |= menu.widen(deadline)
     return grew
 

@@ -36,7 +36,8 @@ MESSAGES = {
     Reason.RULES: "The rules contradict each other, whatever the scores. problem.explain() lists a conflict.",
     Reason.GIVEN: "No solution of the rules has the given values. problem.explain() lists a conflict.",
     Reason.ZEROS: "Every solution needs a value whose probability is zero, and zeros mean impossible. "
-    "To allow such values, use Scores(..., floor=1e-9) or pass logits. A factor's weight of -inf is a zero too.",
+    "To allow such values, use Scores(..., floor=1e-9) or pass logits. A factor's weight of -inf is a zero too. "
+    "A text needs a string that its rules allow, among those that are listed or that its frames can spell.",
     Reason.TOP_K: "No solution keeps every variable among its top_k likeliest values. Raise top_k or drop it.",
     Reason.UNIQUE: "Every reading that obeys the rules has more than one completion. "
     "Observe or give more variables, or pass unique= only those that must be determined.",

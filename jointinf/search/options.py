@@ -96,29 +96,35 @@ class _Node(NamedTuple):
 class _Counted(Box):
     """A box that gives up after so many steps."""
 
-    steps: float
-    deadline: Deadline
+    def __init__(self, shared: Shared, steps: float, deadline: Deadline, spent: type[Exception]) -> None:
+        super().__init__(shared.completion)
+        self.steps, self._deadline, self._spent = steps, deadline, spent
 
     def assign(self, variable: int, low: int, high: int) -> Broken | None:
         self.steps -= 1
-        if self.steps < 0 and not self.deadline.remaining():
-            raise TimeUp
         if self.steps < 0:
-            raise GaveUp
+            raise self._spent if self._deadline.remaining() else TimeUp
         return super().assign(variable, low, high)
 
 
 class Walk:
-    """One search. It raises `GaveUp` after `steps`; past the deadline its readings are no longer in order.
+    """One search. It raises `spent` after `steps`; past the deadline its readings are no longer in order.
 
     Attributes:
         floor: Once the deadline has passed, the least cost that a reading may have; until then None.
     """
 
-    def __init__(self, shared: Shared, listing: Listing, item: Item, steps: float, deadline: Deadline) -> None:
+    def __init__(
+        self,
+        shared: Shared,
+        listing: Listing,
+        item: Item,
+        steps: float,
+        deadline: Deadline,
+        spent: type[Exception] = GaveUp,
+    ) -> None:
         self._shared, self._listing, self._deadline = shared, listing, deadline
-        self._box = box = _Counted(shared.completion)
-        box.steps, box.deadline = steps, deadline
+        self._box = _Counted(shared, steps, deadline, spent)
         rules, shift, levels = listing.rules, listing.shift, []
         for v in [*range(len(listing.menus)), *[v for v in item.observed.tolist() if v >= shift]]:
             menu = listing.menus[v] if v < shift else None
@@ -263,16 +269,16 @@ def log_sum(logs: Sequence[float]) -> float:
 
 
 class Options:
-    """The search as a `Solver` of one listing."""
+    """The search as a `Solver` of one listing. It raises `spent` after `steps`."""
 
-    def __init__(self, shared: Shared, listing: Listing, steps: float) -> None:
-        self._shared, self._listing, self._steps = shared, listing, steps
+    def __init__(self, shared: Shared, listing: Listing, steps: float, spent: type[Exception] = GaveUp) -> None:
+        self._shared, self._listing, self._steps, self._spent = shared, listing, steps, spent
 
     def fresh(self) -> Self:
         return self
 
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
-        walk = Walk(self._shared, self._listing, item, self._steps, deadline)
+        walk = Walk(self._shared, self._listing, item, self._steps, deadline, self._spent)
         for cost, values in filter(None, walk.readings()):
             if walk.floor is None:
                 yield Found(values, NAME)
@@ -285,8 +291,7 @@ class Options:
         listing, shift, plain = self._listing, self._listing.shift, values.tolist()
         if listing.unlisted(values) or self._shared.root is None:
             return None
-        box = _Counted(self._shared.completion)
-        box.steps, box.deadline = self._steps, deadline
+        box = _Counted(self._shared, self._steps, deadline, self._spent)
         low, high = box.start(*self._shared.root)
         for v in [*[v - shift for v in same if v >= shift], *[v for menu in listing.menus for v in menu.variables]]:
             if low[v] < high[v]:
