@@ -76,7 +76,7 @@ def test_deep_expressions_work_up_to_the_limit():
 def test_refusals_fit_in_two_gigabytes_and_name_the_cause():
     done = python(
         """
-import resource, cpmpy as cp, jointinf as ji
+import resource, cpmpy as cp, jointinf as ji, numpy as np
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
 flag, wide = cp.boolvar(name="flag"), cp.intvar(0, 10**9, shape=3000, name="wide")
 for model, scored, backend in [
@@ -86,7 +86,7 @@ for model, scored, backend in [
     (cp.Model(~cp.AllDifferent(wide)), flag, "cpsat"),
 ]:
     try:
-        ji.compile(model, scored, backend=backend)
+        ji.compile(model, scored, backend=backend).solve(np.full(2000, 1e-4))
     except ji.TooLargeError as error:
         print(error)
 """,
