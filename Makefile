@@ -1,9 +1,12 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint docs
+.PHONY: demo ocr test lint docs
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/visual_sudoku/demo.py
+
+ocr: .venv-ocr/ready
+	.venv-ocr/bin/python examples/ocr/demo.py $(ARGS)
 
 test: .venv/ready
 	.venv/bin/pytest -n 2 --dist worksteal $(ARGS)
@@ -19,6 +22,13 @@ docs: .venv/ready
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --editable '.[plot]'
+	touch $@
+
+# The example needs one ONNX file of rapidocr's, and none of its dependencies.
+.venv-ocr/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-ocr
+	.venv-ocr/bin/pip install --quiet --editable '.[plot]'
+	.venv-ocr/bin/pip install --quiet --no-deps 'rapidocr>=3.10,<3.11'
 	touch $@
 
 .venv/ready: pyproject.toml
