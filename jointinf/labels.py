@@ -123,3 +123,12 @@ def _by_number(id2label: Mapping[Any, Any]) -> list[str]:
             f"does, but this one has none for {missing[0]}. Pass id2label, not label2id, or a list in column order."
         )
     return [names[str(number)] for number in range(len(names))]
+
+
+RULED = "jointinf_ruled"
+"""The attribute in which a rule keeps the labels that it was given, with its variables that have none."""
+
+
+def misplaced(one: Labels, other: Labels) -> str | None:
+    """A name that stands for different values in the two. Other names are a choice, such as "" for "<pad>"."""
+    return next((name for value, name in enumerate(one) if name in other and other[name] != value), None)

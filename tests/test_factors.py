@@ -11,6 +11,7 @@ import cpmpy as cp
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from cpmpy.expressions.utils import argval
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,7 +57,9 @@ def readings(case, factors, rows, facts=None, unique=False):
             for place, own in zip(
                 np.ndindex(factor.scope.shape), zip(*factor.scope.arguments, strict=True), strict=True
             ):
-                offsets = [int(argval(x)) - (0 if isinstance(x, bool) else x.get_bounds()[0]) for x in own]
+                offsets = [
+                    int(argval(x)) - (0 if isinstance(x, bool) or x.is_bool() else x.get_bounds()[0]) for x in own
+                ]
                 score, reading = score + weights[(*place, *offsets)], reading + offsets
             broken += [factor] * (isinstance(factor, ji.Soft) and not offsets[0])
         if score > -math.inf:
@@ -183,6 +186,13 @@ def test_a_prior_keeps_a_matching_on_its_route_and_out_of_the_likelihood():
     assert [(c.predicted, c.predicted_prob, c.prob) for c in result.corrections] == [(0, 0.5, 0.25), (1, 0.5, 0.25)]
 
 
+@pytest.mark.parametrize("never", [False, cp.BoolVal(False)])
+def test_a_soft_rule_that_never_holds_is_always_paid(never):
+    flag, soft = cp.boolvar(name="flag"), ji.Soft(never, torch.tensor(2.0, requires_grad=True))
+    result = ji.solve(cp.Model(), {flag: 0.8}, factors=[soft])
+    assert (result.score, result.broken, soft.learnt) == (pytest.approx(np.log(0.8) - 2), [soft], True)
+
+
 def test_top_k_concerns_the_scores_alone():
     x, y = cp.intvar(0, 2, name="x"), cp.intvar(0, 2, name="y")
     factors = [ji.Factor((x, y), [[0, -1, -2], [0, 0, 0], [9, 9, 9]]), ji.Factor(x, [0, 0, 9])]
@@ -229,6 +239,11 @@ def test_a_labelled_table_is_matched_by_name():
     frame = pd.DataFrame(NO_I_AFTER_O, index=list(LABELS), columns=list(LABELS)).loc[["I", "O", "B"], ["B", "I", "O"]]
     assert (ji.Factor((TAGS[0], TAGS[1]), frame).weights == NO_I_AFTER_O).all()
     assert ji.Factor(TAGS, {"I": 2.0, "O": 0.0, "B": 1.0}).weights.tolist() == [0, 1, 2]
+    assert (ji.Factor((TAGS[0], TAGS[1]), frame.to_dict("index")).weights == NO_I_AFTER_O).all()
+    priors = pd.DataFrame([[1.0, 2, 3], [4, 5, 6]], index=["tag[1]", "tag[0]"], columns=list(LABELS))
+    assert ji.Factor(TAGS, priors).weights.tolist() == [[4, 5, 6], [1, 2, 3]]
+    with pytest.raises(ValueError, match="not by exactly those"):
+        ji.Factor(TAGS, priors.rename(index={"tag[1]": "tag[7]"}))
     with pytest.raises(ValueError, match="not the values or labels"):
         ji.Factor((TAGS[0], TAGS[1]), frame.rename(columns={"B": "X"}))
     with pytest.raises(ValueError, match="order is unclear"):

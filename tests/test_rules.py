@@ -263,3 +263,12 @@ three = cp.intvar(0, 2, shape=3, name="three")
 def test_a_rule_refuses_what_it_cannot_mean(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("rule", [ji.rules.bio, lambda tags, labels: ji.rules.pattern(tags, "(O|BI*)*", labels)])
+def test_scores_whose_labels_are_in_another_order_than_the_rules_are_refused(rule):
+    tags, probs = cp.intvar(0, 2, shape=2, name="tag"), [[0.1, 0.1, 0.8]] * 2
+    model = cp.Model(rule(tags, ["O", "B", "I"]))
+    assert ji.solve(model, ji.Scores(probs, values=ji.Labels("OBI"))).value(tags).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="a rule on tag"):
+        ji.solve(model, ji.Scores(probs, values=ji.Labels("IBO")))

@@ -28,7 +28,7 @@ BY_CLASS = {
     "pandas with two levels": pd.concat({"p": PETS}, axis=1),
     "pandas with ids": PETS.set_axis(["rex.png", "tom.png"]),
     "pandas filtered": PETS.set_axis([7, 3]),
-    "pandas shuffled": PETS.set_axis([1, 0]),
+    "pandas shuffled": PETS.set_axis([7, 3]),
     "untidy header": pd.read_csv(io.StringIO("DOG, Bird,cat \n.6,.3,.1\n.7,.1,.2")),
     "polars": pl.DataFrame(COLUMNS),
     "polars lazy": pl.LazyFrame(COLUMNS),
@@ -211,7 +211,7 @@ def test_arguments_with_the_same_ids_are_kept_in_step():
 
 @pytest.mark.parametrize(("first", "second"), [([2, 0, 1], None), ([10, 20, 30], [20, 30, 40])])
 def test_ids_that_may_or_may_not_be_in_step_are_refused(first, second):
-    with pytest.raises(ValueError, match="label the same rows differently"):
+    with pytest.raises(ValueError, match="label their rows differently"):
         PROBLEM.solve_batch({x[0]: pd.DataFrame(PROBS, first)}, given={x[1]: pd.Series([1, 2, 3], second)})
 
 
@@ -283,3 +283,17 @@ def test_a_shuffled_series_of_labels_or_values_is_refused():
             call(pd.Series({1: "2", 0: "1", 2: "3"}))
     for names in pd.Series(["3", "4"], [7, 2]), xr.DataArray(["3", "4"]), torch.tensor([3, 4]), pa.array(["3", "4"]):
         assert ji.Labels(names).names == ("3", "4")
+
+
+@pytest.mark.parametrize("index", [[2, 0, 1], [3, 1, 2]])
+def test_the_variables_own_positions_in_another_order_are_refused(index):
+    x = cp.intvar(0, 2, shape=3, name="x")
+    with pytest.raises(ValueError, match="sort_index"):
+        ji.solve(cp.Model(cp.sum(x) > 0), pd.DataFrame(np.eye(3), index=index))
+
+
+@pytest.mark.parametrize(("low", "names"), [(0, ["", *"012345678"]), (1, "123456789")])
+def test_digit_labels_that_are_not_a_plain_variables_values_are_refused(low, names):
+    x = cp.intvar(low, 9, name="x")
+    with pytest.raises(ValueError, match="may be the value"):
+        ji.solve(cp.Model(x > 0), {x: ji.Scores(np.eye(len(names))[3], values=ji.Labels(names))})

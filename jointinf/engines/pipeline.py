@@ -78,7 +78,8 @@ class Pipeline:
 
     def answer_afresh(self, chunk: Evidence, goal: Goal) -> Record:
         """Answer one chunk of a batch, in the same way wherever it runs."""
-        return self.answer(chunk, goal, None if chunk.choices else self.engine.fresh()).compact()
+        record = self.answer(chunk, goal, None if chunk.choices else self.engine.fresh())
+        return record if chunk.whole else record.compact()
 
     def k_best(self, evidence: Evidence, goal: Goal, k: int) -> list[Record]:
         """The accepted readings of one item in order; and if a limit cuts them short, last a record that says so."""

@@ -15,7 +15,7 @@ from jointinf.inputs.forms import Pair
 from jointinf.inputs.names import Target
 from jointinf.inputs.tables import Header
 from jointinf.inputs.unpack import UnevenRows, Unpacked, Unpacker
-from jointinf.labels import Labels
+from jointinf.labels import Labels, misplaced
 from jointinf.model.catalogue import Catalogue
 from jointinf.runtime.arrays import Bools, Ints, as_array, is_plain
 from jointinf.scores import Scores
@@ -51,6 +51,8 @@ class Layout:
         ]
         self.examples: list[tuple[Any, Labels | None]] = [(members[at[0]], key[2]) for key, at in places.items()]
         """A variable of each domain, and its labels."""
+        self.ruled = [labels for labels, own in catalogue.ruled.items() if not own.isdisjoint(self.numbers)]
+        """The labels that rules were given for any of the variables."""
 
 
 @dataclass(slots=True)
@@ -154,6 +156,12 @@ def blocks(layout: Layout, scores: Any, batched: bool, unpacker: Unpacker, keyed
         if columns is not None and (len(columns) != width or not width):
             raise ValueError(f"values names {len(columns)} columns, but the row of {variable.name} has {width}.")
         brought = values if labels is None and type(values) is Labels else None
+        for ruled in layout.ruled:
+            if brought is not None and (name := misplaced(brought, ruled)) is not None:
+                raise ValueError(
+                    f"values has the label {name!r} for the value {brought[name]}, but a rule on {variable.name} was "
+                    f"given it for {ruled[name]}. Make the variables with the rule's Labels: labels.variables(n)."
+                )
         parts.append(Block(domain, data, mask, columns, logits, boolean, floor, brought))
     return parts
 
@@ -203,7 +211,7 @@ def _check_not_probabilities(logits: NDArray[Any], observed: Bools | None, varia
             return
     # Rows of zeros are padding. A few true logits could come near 1 by chance, so they get no room for rounding.
     sums = read.sum(1, dtype=np.float64)
-    if (read % 1).any() and (abs(sums[sums > 0] - 1) <= (0.01 if read.size >= 6 else 1e-6)).all():
+    if (read % 1).any() and (abs(sums[sums > 0] - 1) <= (0.011 if read.size >= 6 else 1e-6)).all():
         raise ValueError(
             f"Every row of logits for {variable.name} and the others beside it holds fractions that sum to 1, as "
             "probabilities do. Pass Scores(probs=...). If they are logits, subtract 1 from all, which changes nothing."

@@ -48,6 +48,8 @@ def column_values(values: Any, names: list[Any] | None, variable: Any, labels: L
         names = _tidied(names, values if isinstance(values, Labels) else labels)
     if isinstance(values, Labels):
         numbers = range(len(values)) if names is None else _by_label(names, values, True)
+        if labels is None:
+            _check_digits_in_place(variable, values)
         if labels is None or labels == values:
             return numbers
         translated = _translated(values.names, labels, variable)
@@ -126,6 +128,18 @@ def _reconciled(stated: Sequence[int], names: list[Any], labels: Labels | None) 
     elif sorted(own) == sorted(stated):  # type: ignore[type-var]
         return tuple([value or 0 for value in own])
     raise ValueError(f"The columns are called {names}, but values= says {list(stated)}. Drop the one that is wrong.")
+
+
+def _check_digits_in_place(variable: Any, values: Labels) -> None:
+    """The rules over a plain variable may compute with its value, which is a label's position and not its digit."""
+    for number, name in enumerate(values):
+        if name.isdecimal() and int(name) != number and variable.lb <= int(name) <= variable.ub:
+            raise ValueError(
+                f"values has the label {name!r} in column {number}, so for {variable.name} it may be the value {name} "
+                f"or {number}. If the rules compute with it, as luhn and sums do, list each column's integer, and one "
+                "outside the domain for a spare column: Scores(..., values=[...]). If it is only a name, make the "
+                "variables with labels.variables(n)."
+            )
 
 
 def _check_not_numbering(variable: Any, columns: Sequence[int]) -> None:

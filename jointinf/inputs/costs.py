@@ -36,6 +36,8 @@ class Evidence:
     """Each factor's checked weights, of shape (items, places, combinations); an axis that all share has size 1."""
     choices: Sequence["Choice"] = ()
     """The scores that have no slots: those of texts, and the candidates of wide variables."""
+    whole: bool = True
+    """Whether these are all the items of a call."""
 
     def __len__(self) -> int:
         return 1 if self.items is None else len(self.items)
@@ -43,6 +45,7 @@ class Evidence:
     def part(self, items: slice) -> Self:
         return replace(
             self,
+            whole=False,
             blocks=[block.part(items) for block in self.blocks],
             given=None if self.given is None else self.given.part(items),
             items=None if self.items is None else self.items[items],

@@ -39,7 +39,10 @@ class Scope:
             )
         shape = shapes.pop() if shapes else ()
         arguments = tuple([list(map(_checked, own * (1 if axes else math.prod(shape)))) for own, axes in parts])
-        bounds = [[(0, 1) if isinstance(x, bool) else x.get_bounds() for x in argument] for argument in arguments]
+        bounds = [
+            [(0, 1) if isinstance(x, bool) or x.is_bool() else x.get_bounds() for x in argument]
+            for argument in arguments
+        ]
         sizes = []
         for argument, own in zip(arguments, bounds, strict=True):
             counts = [int(high - low) + 1 for low, high in own]

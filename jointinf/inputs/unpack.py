@@ -12,6 +12,7 @@ from jointinf.inputs import tables
 from jointinf.inputs.names import Target, arranged
 from jointinf.inputs.tables import Header, Table
 from jointinf.runtime.arrays import Bools, as_array, is_plain, stack
+from jointinf.runtime.indexes import alignment
 from jointinf.scores import Scores
 
 
@@ -58,6 +59,8 @@ class Unpacker:
         named = type(last) is list or (isinstance(last, Header) and len(table.axes) > len(roles))
         for axis, role in enumerate(roles[: len(table.axes) - named]):
             if (labels := table.axes[axis]) is not None:
+                if role != "items" and role not in self._ids:
+                    _check_not_shuffled(labels, target)
                 table = _in_step(table, axis, self._ids.setdefault(role, labels))
         numbers = table.numbers.reshape(shape + table.numbers.shape[1:]) if flat else table.numbers
         return Unpacked(numbers, last if named and isinstance(last, list) else None)
@@ -171,20 +174,17 @@ def _stacked(parts: list[Unpacked]) -> Unpacked:
 def _in_step(table: Table, axis: int, first: Sequence[Any] | None) -> Table:
     """Follow the order of an earlier argument that has the same ids. Unrelated ids go by position."""
     own = table.axes[axis]
-    if own is None or first is None or own is first or len(own) != len(first):
-        return table
-    mine, theirs = ([str(label) for label in labels] for labels in (own, first))
-    if mine == theirs or set(mine).isdisjoint(theirs):
-        return table
-    same, default = set(mine) == set(theirs), isinstance(own, range) or isinstance(first, range)
-    if default and not same:
-        return table
-    # A default numbering may be the ids before the others were shuffled, or a fresh count after it.
-    if default or not same or len(set(mine)) < len(mine):
-        at = next(at for at in range(len(mine)) if mine[at] != theirs[at])
+    order = None if own is None or first is None else alignment(first, own)
+    return table if order is None else table.take(axis, order)
+
+
+def _check_not_shuffled(labels: Sequence[Any], target: Target) -> None:
+    """Refuse the variables' own positions in another order: they may be stale, or say whose each row is."""
+    if not target.members or any(type(label) is not int for label in labels):
+        return
+    if (ordered := sorted(labels)) != list(labels) and ordered in ([*range(len(labels))], [*range(1, len(labels) + 1)]):
         raise ValueError(
-            f"Two arguments label the same rows differently: at position {at} one has {first[at]!r} and the other "
-            f"{own[at]!r}. Put them in one order, as with .loc, or drop the labels to match them by position."
+            f"The rows for {target.members[0].name} and the others beside it are numbered {list(labels)!r:.60}, which "
+            "may be the variables' positions in another order. Pass .sort_index() if they are, and otherwise "
+            ".reset_index(drop=True)."
         )
-    places = {label: at for at, label in enumerate(mine)}
-    return table.take(axis, [places[label] for label in theirs])

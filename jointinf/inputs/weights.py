@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from cpmpy.expressions.core import Expression
 
 from jointinf.inputs.columns import column_values
 from jointinf.inputs.names import Target
@@ -83,11 +84,20 @@ def read_weights(factor: Weighted, raw: Any, items: int | None) -> Floats:
 
 def _in_order(factor: Weighted, raw: Any) -> Any:
     """The numbers in any container, with the axes that name an argument's values put in the order of those."""
+    scope = factor.scope
+    if isinstance(raw, dict) and raw and all(isinstance(key, Expression) for key in raw):
+        raise TypeError(f"The weights of {factor!r} are keyed by variables. Pass an array, or make a Factor for each.")
     try:
         found = Unpacker().table(raw, Target([], (), False))
     except UnevenRows:
         raise ValueError(f"The rows of the weights of {factor!r} differ in length.") from None
-    scope = factor.scope
+    if isinstance(found, Table):
+        # A dict comes out with its keys last, as columns, but in weights[a][b] they are the first argument's.
+        first = max(0, len(found.axes) - len(scope.sizes))
+        for depth in range(min(_dict_depth(raw), len(scope.sizes))):
+            found = found.move(len(found.axes) - 1, first + depth)
+        if scope.shape and len(found.axes) > len(scope.sizes):
+            found = _by_place(factor, found)
     if not isinstance(found, Table) or not len(scope) or len(found.axes) < len(scope.sizes):
         return found.numbers if isinstance(found, Table) else found
     moved, positional = False, False
@@ -103,6 +113,29 @@ def _in_order(factor: Weighted, raw: Any) -> Any:
             "labels, so its order is unclear. Label both, or pass a plain array in the order of the values."
         )
     return found.numbers
+
+
+def _dict_depth(raw: Any) -> int:
+    return 1 + _dict_depth(next(iter(raw.values()))) if isinstance(raw, dict) and raw else 0
+
+
+def _by_place(factor: Weighted, table: Table) -> Table:
+    """Rows that are called after the variables of an argument belong to those variables' places."""
+    scope, axis = factor.scope, -1 - len(factor.scope.sizes)
+    rows = [str(label) for label in table.axes[axis] or ()]
+    for argument in scope.arguments:
+        if set(names := [getattr(member, "name", "") for member in argument]).isdisjoint(rows):
+            continue
+        if sorted(names) == sorted(rows) and len(set(names)) == len(names):
+            places = {row: at for at, row in enumerate(rows)}
+            table = table.take(axis, [places[name] for name in names])
+            return table.split(len(table.axes) + axis, scope.shape, [None] * len(scope.shape))
+    if any(getattr(member, "name", None) in rows for argument in scope.arguments for member in argument):
+        raise ValueError(
+            f"The rows of the weights of {factor!r} are labelled by variable, but not by exactly those of one "
+            "argument. Label one row for each place, or pass a plain array."
+        )
+    return table
 
 
 def _order(factor: Weighted, names: list[Any], members: list[Any], size: int) -> list[int]:

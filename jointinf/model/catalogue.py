@@ -73,12 +73,14 @@ class Catalogue:
         texts: The texts, by name.
         spelt: For each text that constraints spell, the numbers of its `chars`, and whether the user's own rules
             see no more of it than its number.
+        ruled: For the labels that a rule such as `bio` was given, the numbers of its variables that have none.
     """
 
     def __init__(self, variables: Sequence[Any], texts: Sequence[Text] = ()) -> None:
         self.variables = list(variables)
         self.texts = {text.name: text for text in texts}
         self.spelt: dict[str, tuple[list[int], bool]] = {}
+        self.ruled: dict[Labels, set[int]] = {}
         self._numbers = {(v.name, v.lb, v.ub): number for number, v in enumerate(variables)}
         self.boolean = np.array([variable.is_bool() for variable in variables], dtype=bool)
         self.labels = [labels_of(variable) for variable in variables]

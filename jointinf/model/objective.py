@@ -74,7 +74,7 @@ class Batch:
     def paid(self, rules: Rules, values: Ints) -> Floats:
         """For each item and scorable variable, the cost of its value in a solution."""
         slots = rules.slots(values)
-        return self.costs.take(slots) if len(slots) == 1 else np.take_along_axis(self.costs, slots, 1)
+        return self.costs.take(slots if len(slots) == 1 else slots + rules.n_slots * np.arange(len(slots))[:, None])
 
     def fixed(self, rules: Rules) -> Bools:
         """For each item and each of the user's variables, whether it is observed or given."""

@@ -11,6 +11,7 @@ from cpmpy.expressions.core import Expression, Operator
 
 from jointinf.errors import TooLargeError
 from jointinf.factors import Factor
+from jointinf.labels import RULED
 from jointinf.model.builder import Builder, of
 from jointinf.model.catalogue import Catalogue, check_variables, text_clash
 from jointinf.model.expressions import Translator
@@ -109,6 +110,8 @@ def snapshot(
     domains = tuple(out.lower), tuple(out.upper), tuple(out.listed)
     rules = Rules(*domains, n_scorable, len(variables), tuple(out.constraints), tuple(out.sources), names, texts)
     catalogue = Catalogue(variables, strings)
+    for labels, members in filter(None, [getattr(statement, RULED, None) for statement in statements]):
+        catalogue.ruled.setdefault(labels, set()).update(catalogue.find(members) or ())
     for text in unscored:
         by_number = own.isdisjoint(text.spelling.names()[:-1]) and f"{text.name}.number" in own
         catalogue.spelt[text.name] = catalogue.numbers(list(text.chars)), by_number
@@ -157,6 +160,8 @@ def _scan(nested: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, S
     texts, scanner, deep = Texts([*constraints, *factors]), Scanner(), []
     for origin, constraint in enumerate(constraints):
         with _naming(texts, origin):
+            if isinstance(constraint, Factor):
+                raise TypeError("is a factor, which is no part of the model. Pass it in factors=[...].")
             if not isinstance(constraint, Expression | bool | np.bool_):
                 raise TypeError("is not a CPMpy constraint.")
             deep.append(scanner.scan(constraint))

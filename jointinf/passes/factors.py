@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -46,14 +45,14 @@ class Factors:
         batch = Batch.free(rules, n, given)
         batch.costs[:, : self.original.n_slots], batch.peaks[:, scored] = scores.costs, scores.peaks
         batch.observed[:, scored], batch.best[:, scored] = scores.observed, scores.best
-        zeros = None if scores.zeros is None else np.zeros(batch.costs.shape, dtype=bool)
+        zeros = batch.zeros = None if scores.zeros is None else np.zeros(batch.costs.shape, dtype=bool)
         with np.errstate(invalid="ignore", over="ignore"):
             for variables, table in zip(self.places, tables, strict=True):
                 if len(variables):
                     self._add(batch, zeros, variables, table)
         if zeros is not None:
             zeros[:, : self.original.n_slots] |= scores.zeros
-        return replace(batch, zeros=zeros)
+        return batch
 
     def _add(self, batch: Batch, zeros: Bools | None, variables: Ints, table: Floats) -> None:
         slots, shape = self.slots(variables), (len(batch), len(variables), table.shape[2])

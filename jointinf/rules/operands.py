@@ -6,7 +6,7 @@ import cpmpy as cp
 import numpy as np
 from cpmpy.expressions.core import Expression
 
-from jointinf.labels import Labels, labels_of
+from jointinf.labels import RULED, Labels, labels_of, misplaced
 from jointinf.model.catalogue import flatten
 from jointinf.model.private import Variable
 
@@ -47,13 +47,11 @@ def labelled_row(variables: Any, labels: Labels, rule: str) -> list[Any]:
                     "label for each value from 0, or make the variables with Labels(labels).variables(n)."
                 )
     for own in {id(own): own for own in map(labels_of, members) if own is not None}.values():
-        # Other names are a choice, such as "" for "<pad>". The same name for another value is a slip.
-        for value, name in enumerate(own):
-            if name != labels.names[value] and name in labels:
-                raise ValueError(
-                    f"The variables have the label {name!r} for the value {value}, but {rule} was given it for "
-                    f"{labels[name]}. Pass the Labels that made the variables."
-                )
+        if (name := misplaced(own, labels)) is not None:
+            raise ValueError(
+                f"The variables have the label {name!r} for the value {own[name]}, but {rule} was given it for "
+                f"{labels[name]}. Pass the Labels that made the variables."
+            )
     return expressions(members, rule)
 
 
@@ -61,4 +59,11 @@ def regular(members: list[Any], moves: Moves, accepting: list[int], says: str) -
     """The rule that an automaton accepts the members, from state 0. Messages show it as `says`."""
     rule = cp.Regular(members, moves, 0, accepting) if moves else cp.BoolVal(False)
     rule.set_description(says)
+    return rule
+
+
+def with_labels(rule: Any, members: list[Any], labels: Labels) -> Any:
+    """The rule, which remembers its labels, so that scores that have them in another order are refused."""
+    if plain := [member for member in members if isinstance(member, Variable) and labels_of(member) is None]:
+        setattr(rule, RULED, (labels, plain))
     return rule

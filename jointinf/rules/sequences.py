@@ -8,7 +8,7 @@ import numpy as np
 from cpmpy.expressions.utils import get_bounds
 
 from jointinf.labels import Labels, labels_of
-from jointinf.rules.operands import expressions, labelled_row, regular, row
+from jointinf.rules.operands import expressions, labelled_row, regular, row, with_labels
 from jointinf.rules.regex import dfa
 from jointinf.rules.syntax import Regex
 
@@ -31,7 +31,7 @@ def pattern(chars: Any, regex: Regex, labels: Labels | Iterable[str] | Mapping[A
         TooLargeError: If the automaton for this many positions has more than 20,000 states.
     """
     labels = Labels(labels)
-    members = labelled_row(chars, labels, "pattern")
+    members = places = labelled_row(chars, labels, "pattern")
     table, accepting = dfa(regex, labels.names, len(members), any_longer=True)
     if np.count_nonzero(table >= 0) > LISTED_MOVES:
         groups: dict[bytes, int] = {}
@@ -41,7 +41,7 @@ def pattern(chars: Any, regex: Regex, labels: Labels | Iterable[str] | Mapping[A
     at, value = np.nonzero(table >= 0)
     moves = list(zip(at.tolist(), value.tolist(), table[at, value].tolist(), strict=True))
     says = f"the pattern {getattr(regex, 'pattern', regex)}"
-    return regular(members, moves, np.flatnonzero(accepting).tolist(), says)
+    return with_labels(regular(members, moves, np.flatnonzero(accepting).tolist(), says), places, labels)
 
 
 def contiguous(tags: Any, value: int | str) -> Any:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jointinf.labels import Labels
-from jointinf.rules.operands import Moves, labelled_row, regular
+from jointinf.rules.operands import Moves, labelled_row, regular, with_labels
 
 
 class Scheme(NamedTuple):
@@ -54,7 +54,8 @@ def bio(tags: Any, labels: Labels | Iterable[str] | Mapping[Any, str], scheme: s
         raise ValueError(f"scheme must be one of {', '.join(_SCHEMES)}, not {scheme!r}.")
     labels = Labels(labels)
     moves, accepting = _automaton(labels, name)
-    return regular(labelled_row(tags, labels, "bio"), moves, accepting, f"{name} order: {_SCHEMES[name].says}")
+    members = labelled_row(tags, labels, "bio")
+    return with_labels(regular(members, moves, accepting, f"{name} order: {_SCHEMES[name].says}"), members, labels)
 
 
 @lru_cache(maxsize=16)
