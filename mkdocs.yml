@@ -13,7 +13,8 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - index.md
-  - Solving: [scores.md, results.md, uniqueness.md, rules.md, factors.md, tagging.md, batches.md, backends.md, explain.md, limits.md]
+  - Solving: [scores.md, text.md, candidates.md, factors.md, tagging.md, rules.md, uniqueness.md, batches.md, backends.md, limits.md]
+  - Answers: [results.md, confidence.md, explain.md]
   - Classifiers: [classifiers.md, calibration.md, cggd.md]
   - Figures: [performance.md, visual-sudoku.md, cggd-results.md, data.md]
   - Inside: [architecture.md, writing-a-backend.md, api.md]

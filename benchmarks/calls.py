@@ -1,5 +1,6 @@
 """The other public calls, and behaviour over long runs."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -28,6 +29,25 @@ def import_time():
     code = "import time, cpmpy; t = time.perf_counter(); import jointinf; print(time.perf_counter() - t)"
     # -E ignores any setting that would stop Python from caching bytecode, as an installation does.
     return 1e3 * min(float(subprocess.check_output([sys.executable, "-E", "-c", code])) for _ in range(5))
+
+
+FRESH = """
+import sys, time, cpmpy as cp, numpy as np
+probs = np.random.default_rng(0).dirichlet(np.ones(10), size=(int(sys.argv[1]), 16))
+start = time.perf_counter()
+import jointinf as ji
+digits = cp.intvar(0, 9, shape=16, name="digit")
+ji.compile(cp.Model(ji.rules.luhn(digits)), digits).solve_batch(probs)
+print(time.perf_counter() - start)
+"""
+
+
+def fresh_process(items, cached):
+    """Seconds from `import jointinf` to a batch of card numbers, with Numba's cache filled or empty."""
+    with tempfile.TemporaryDirectory() as empty:
+        settings = os.environ | ({} if cached else {"NUMBA_CACHE_DIR": empty})
+        command = [sys.executable, "-c", FRESH, str(items)]
+        return min(float(subprocess.check_output(command, env=settings)) for _ in range(1 + cached))
 
 
 def interruption(work):
@@ -69,6 +89,10 @@ def calls(data):
     target("explain", ms["explain"], 50, " ms", at_most=True)
     target("finding that no diagram fits", ms["compile, auto"] - ms["compile, bestfirst"], 20, " ms", at_most=True)
     target("import, beyond CPMpy's", import_time(), 50, " ms", at_most=True)
+
+    print("\n| card numbers, in a fresh process | seconds | with an empty cache |\n| --- | --- | --- |")
+    for items in 1, 100, 2000, 100_000:
+        print(f"| {items:,} | {short(fresh_process(items, True))} | {short(fresh_process(items, False))} |")
 
     def stretch():
         spent = milliseconds(lambda i: problem.solve(ours.scores(job, i % 1000), unique=True), 20_000)

@@ -7,7 +7,7 @@ import time
 import cpmpy as cp
 import numpy as np
 import pytoulbar2
-from harness import isolated, short, target
+from harness import isolated, load_kernels, short, target
 from ortools.sat.python import cp_model
 from peers import SCALE, viterbi
 from scipy import sparse
@@ -117,6 +117,7 @@ def citation_network(logs, transitions, penalty):
 
 
 def cora(data):
+    load_kernels()
     outputs = np.load(data / "outputs/cora_crf.npz")
     transitions, k = outputs["transitions"].astype(float), len(outputs["classes"])
     items = np.split(log_softmax(outputs["emissions"].astype(float), axis=1), outputs["offsets"][1:-1])

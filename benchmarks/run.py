@@ -4,15 +4,20 @@ import argparse
 from pathlib import Path
 
 import calls
+import candidates
 import circuits
+import confidence
 import factors
+import ocr
 import structured
 import sudoku
 import wide
 from matplotlib.figure import Figure
 
-SUITES = [sudoku.satnet, sudoku.seventeen, structured.documents, structured.tags, structured.tree]
-SUITES += [structured.matching, circuits.circuits, factors.cora, factors.graphs, wide.wide, calls.calls, sudoku.scale]
+# The first suites start without Numba in this process, so that their first calls are a new user's.
+SUITES = [sudoku.satnet, sudoku.seventeen, sudoku.scale, circuits.circuits, ocr.ocr, candidates.receipts, calls.calls]
+SUITES += [structured.documents, structured.tags, structured.tree, structured.matching, factors.cora, factors.graphs]
+SUITES += [wide.wide, confidence.confidence]
 MARKERS = {
     "auto": "o",
     "auto, batch": "D",

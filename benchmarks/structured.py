@@ -7,7 +7,7 @@ import cpmpy as cp
 import numpy as np
 import ours
 import peers
-from harness import Job, isolated, race, short, target
+from harness import Job, isolated, load_kernels, race, short, target
 from sudoku import deal
 
 import jointinf as ji
@@ -62,7 +62,7 @@ def judge(job, table):
         target("a batch against toulbar2", ms["toulbar2"] / ms["auto, batch"], 25)
         target("one item against CPMpy by hand", ms["CPMpy by hand"] / ms["auto"], 100)
     target("a batch against CPMpy by hand", ms["CPMpy by hand"] / ms["auto, batch"], 100)
-    target("posterior_batch against solve_batch", ms["posterior_batch"] / ms["auto, batch"], 5, at_most=True)
+    target("marginals against solve_batch", ms["posterior_batch and marginals"] / ms["auto, batch"], 3, at_most=True)
     target("compiling and the first call", table["auto"].first / 1e3, 0.2, " s", at_most=True)
     return {job.name: table}
 
@@ -80,11 +80,16 @@ def post_modular(tables, modulus, rest, network):
 
 
 def documents(data):
+    load_kernels()
     rng, tables = np.random.default_rng(0), {}
     for name, (rule, adds, modulus, rest) in CHECKS.items():
         drawn = rng.integers(10, size=(2 * modulus * ITEMS, len(adds)), dtype=np.int8)
         truth = drawn[np.array(adds)[np.arange(len(adds)), drawn].sum(1) % modulus == rest][:ITEMS].astype(int)
         job = Job(name, over_digits(len(adds), rule), handwritten(data, truth))
+        if "IBAN" in name:
+            # The peers know only the remainder, so they would also take the check digits 00, 01 and 99.
+            best = peers.residues(ITEMS, adds, modulus, rest).start(job)
+            job.logits = job.logits[[2 <= np.dot(best(item)[:2], [10, 1]) <= 98 for item in range(len(truth))]]
         others = [peers.residues(ITEMS, adds, modulus, rest), peers.cpmpy_by_hand(100)]
         others.append(peers.toulbar2(300, functools.partial(post_modular, adds, modulus, rest)))
         tables |= judge(job, race(job, diagram_contenders() + others))
@@ -99,6 +104,7 @@ def documents(data):
 
 
 def tree(data):
+    load_kernels()
     outputs = np.load(data / "outputs/imclef07a.npz")
     probs, parent = outputs["probs"], outputs["parent"]
 
@@ -132,6 +138,7 @@ def _timed(work, pipe):
 
 
 def tags(data):
+    load_kernels()
     outputs = np.load(data / "outputs/wikigold_ner.npz")
     labels, sentences = ji.Labels(outputs["classes"]), np.split(outputs["logits"], outputs["offsets"][1:-1])
     barred = np.array([[0 if b[0] != "I" or a[1:] == b[1:] else -np.inf for b in labels] for a in labels])

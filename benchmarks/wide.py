@@ -6,7 +6,7 @@ import cpmpy as cp
 import numpy as np
 import ours
 import sudoku
-from harness import Job, race, target
+from harness import Job, load_kernels, race, target
 
 TIME_LIMIT = 3.0
 ITEMS = 4
@@ -155,6 +155,7 @@ def jobs():
 
 
 def wide(data):
+    load_kernels()
     for job in jobs():
         table = race(job, [ours.single(ITEMS, backend) for backend in ("auto", "bestfirst", "cpsat", "rc2")])
         auto = table.pop("auto")

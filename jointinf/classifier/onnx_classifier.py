@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from jointinf.classifier.outputs import Classes, as_tensor, batch_axes, pick_output, without_spare_axes
@@ -302,6 +303,8 @@ class OnnxClassifier:
                 f"{self.path.name} emits one number for each input, but the scalers calibrate a column for "
                 "each class. Export the network with two columns."
             )
+        if self.classes is not None and self.calibration.columns and rows.ndim == 2:
+            return np.asarray(self.calibration.transform(pd.DataFrame(rows, columns=self.classes)))
         calibrated: Floats = self.calibration.transform(rows)
         return calibrated
 
