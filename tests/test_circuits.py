@@ -21,7 +21,7 @@ from jointinf.runtime.kernels import Kernel
 
 @pytest.fixture(params=["interpreted", "compiled"])
 def either_form(request, monkeypatch):
-    for kernel in kernels.sweep, kernels.descend:
+    for kernel in kernels.sweep, kernels.descend, kernels.load, kernels.decay, kernels.unload:
         form = kernel.plain if request.param == "interpreted" else kernel.compiled()
         monkeypatch.setattr(kernel, "for_work", lambda _, form=form: form)
 
@@ -177,3 +177,9 @@ def test_a_kernel_is_interpreted_until_its_work_is_worth_compiling_for(monkeypat
     first, second = (Kernel(kernels.descend.plain.__wrapped__) for _ in range(2))
     assert [first.for_work(0.12) is first.plain for _ in range(3)] == [True, True, False]
     assert [second.for_work(0.015) is second.plain for _ in range(2)] == [True, False]
+
+
+def test_decay_is_exp_to_the_last_places(either_form):
+    costs = np.concatenate([np.random.default_rng(0).random(3000) * np.repeat([1, 30, 700], 1000), [0, 800, np.inf]])
+    kernels.decay.for_work(0)(costs, masses := np.empty_like(costs))
+    np.testing.assert_allclose(masses, np.exp(-costs), rtol=5e-16)

@@ -69,7 +69,7 @@ def images(args: argparse.Namespace) -> tuple[Digits, Digits]:
 def fit(args: argparse.Namespace, loss: Callable, n_items: int, images_an_item: int) -> nn.Module:
     """Train a network on `loss(read, items)`, in which `read` turns an array of images into logits.
 
-    Images are distorted at random in all but the last tenth of the epochs. The last epoch is kept.
+    Images are distorted at random in all but the last tenth of the epochs, rounded down. The last epoch is kept.
     """
     # One thread keeps the order of sums, and so the weights, independent of the core count.
     torch.set_num_threads(1)

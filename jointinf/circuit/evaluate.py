@@ -6,11 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from jointinf.circuit.arrays import FIRST_SLOT, Circuit
-from jointinf.circuit.kernels import LOG_SUM, MIN_PLUS, SUM_PRODUCT, descend, sweep
+from jointinf.circuit.kernels import LOG_SUM, MIN_PLUS, SUM_PRODUCT, TINY, decay, descend, load, sweep, unload
 from jointinf.circuit.layers import Layer
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
 from jointinf.runtime.kernels import PATIENCE
+from jointinf.runtime.room import Room
 
 BLOCK = 64
 """Items are swept in blocks this wide: enough for vector instructions, few enough for the processor's cache."""
@@ -18,11 +19,9 @@ BLOCK = 64
 BLOCK_CELLS = 2**22
 """A block of a large circuit is narrower, so that its table has at most this many entries."""
 
-TINY = 1e-150
-"""No product of two probabilities above this underflows. An item that has a smaller one is swept in logarithms."""
-
 _ZERO_AND_ONE = {MIN_PLUS: (math.inf, 0.0), SUM_PRODUCT: (0.0, 1.0), LOG_SUM: (-math.inf, 0.0)}
 _NOTHING = np.zeros((0, 0))
+_tables, _leaves = Room(), Room()
 
 
 class Evaluator:
@@ -34,6 +33,7 @@ class Evaluator:
         self._slots = slice(FIRST_SLOT, self.circuit.root)
         # Seconds for one item in the interpreter, which decide when a kernel is compiled.
         self._sweep_time = 8e-6 * len(layers) + 1.5e-8 * self.circuit.n_edges
+        self._copy_time = 2e-5 + 1e-8 * rules.n_slots
         self._descent_time = 2e-6 * len(layers) + 3e-7 * rules.n_slots
 
     def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
@@ -44,66 +44,87 @@ class Evaluator:
         # Where the likeliest values obey the rules, as they mostly do, no sweep is needed.
         run(*arrays, _NOTHING, np.arange(n), costs, offsets, found)
         for items in self._blocks((~found).nonzero()[0]):
-            run(*arrays, self._swept(MIN_PLUS, costs.take(items, 0), False)[0], items, costs, offsets, found)
+            run(*arrays, self._swept(MIN_PLUS, costs.take(items, 0), False), items, costs, offsets, found)
         return offsets, found
 
     def least_costs(self, costs: Floats) -> Floats:
         """For one item: the table of `Circuit`, with the least cost to go from each node."""
-        return self._swept(MIN_PLUS, costs[None], False)[0].reshape(-1)
+        return self._swept(MIN_PLUS, costs[None], False).flatten()
 
     def min_marginals(self, costs: Floats) -> Floats:
         """For one item: the cost of the cheapest solution that uses each slot."""
-        return costs + self._swept(MIN_PLUS, costs[None], True)[0][self.circuit.n_rows :][self._slots, 0]
+        return costs + self._swept(MIN_PLUS, costs[None], True)[self.circuit.n_rows :][self._slots, 0]
 
     def weigh(self, costs: Floats, marginals: bool) -> tuple[Floats, Floats]:
         """The log of each item's sum of exp(-cost) over all paths; and if asked, each slot's share of that sum."""
-        n, root = len(costs), self.circuit.root
-        totals, shares, unsafe = np.zeros(n), np.zeros(costs.shape if marginals else (n, 0)), np.zeros(n, dtype=bool)
-        with np.errstate(all="ignore"):
-            if np.maximum.reduce(costs, None, initial=0) > -math.log(TINY):
-                unsafe |= ((costs > -math.log(TINY)) & (costs < math.inf)).any(1)
-            for items in self._blocks((~unsafe).nonzero()[0]):
-                table, scales = self._swept(SUM_PRODUCT, np.exp(-costs.take(items, 0)), marginals)
-                totals[items] = np.log(table[root]) + np.log(scales[: len(self.circuit.inside)]).sum(0)
-                unsafe[items] = scales[-1] < TINY
-                if marginals:
-                    shares[items] = self._normalised(table[self._slots] * table[self.circuit.n_rows :][self._slots])
-            for items in self._blocks(unsafe.nonzero()[0]):
-                table = self._swept(LOG_SUM, -costs.take(items, 0), marginals)[0]
-                totals[items] = table[root]
+        n, root, costs = len(costs), self.circuit.root, np.ascontiguousarray(costs)
+        totals, least, shares = np.empty(n), np.empty(n), np.empty(costs.shape if marginals else (n, 0))
+        self._expect(n)
+        for start in range(0, n, self._block):
+            items = slice(start, start + self._block)
+            totals[items], least[items] = self._weigh_block(costs[items], shares[items])
+        if np.minimum.reduce(least, initial=1) < TINY:
+            for unsafe in self._blocks((least < TINY).nonzero()[0]):
+                table = self._swept(LOG_SUM, -costs.take(unsafe, 0), marginals)
+                totals[unsafe] = table[root]
                 if marginals:
                     logs = table[self._slots] + table[self.circuit.n_rows :][self._slots]
                     peaks = np.maximum.reduceat(logs, self.rules.starts[:-1]).clip(min=-1e308)
-                    shares[items] = self._normalised(np.exp(logs - peaks.take(self.rules.owners, 0)))
+                    masses, own = np.exp(logs - peaks.take(self.rules.owners, 0)), np.empty(logs.shape[::-1])
+                    self._share_out(masses, np.ones(logs.shape), own)
+                    shares[unsafe] = own
         return totals, shares
 
-    def _normalised(self, masses: Floats) -> Floats:
-        """Every path has one value of each variable, so its slots' shares add up to 1, whatever their scale."""
-        sums = np.add.reduceat(masses, self.rules.starts[:-1]) + 5e-324
-        masses /= sums.take(self.rules.owners, 0)
-        return masses.T
+    def _weigh_block(self, costs: Floats, shares: Floats) -> tuple[Floats, Floats]:
+        """Sweep in probabilities. Returns each item's total, and the least positive number that it met."""
+        circuit, n, outside = self.circuit, len(costs), shares.size > 0
+        table = self._table(SUM_PRODUCT, n, outside)
+        leaves, scales = table[self._slots], np.empty((len(circuit.both_ways if outside else circuit.inside) + 1, n))
+        scales.fill(5e-324)
+        scales[-1] = 1
+        load.for_work(n * self._copy_time)(costs, turned := _leaves.table(*leaves.shape), scales)
+        decay.for_work(self._copy_time + 2e-8 * leaves.size)(turned.reshape(-1), leaves.reshape(-1))
+        self._sweep(SUM_PRODUCT, table, scales)
+        if outside:
+            self._share_out(leaves, table[circuit.n_rows :][self._slots], shares)
+        # The root is one node, so its own scale leaves it at 1, or at 0 if there is no solution.
+        totals = np.add.reduce(np.log(scales[: len(circuit.inside)]), 0)
+        totals[table[circuit.root] == 0] = -math.inf
+        return totals, scales[-1]
+
+    def _share_out(self, inside: Floats, outside: Floats, shares: Floats) -> None:
+        sums = np.empty((self.rules.n_scorable, len(shares)))
+        sums.fill(5e-324)
+        unload.for_work(len(shares) * self._copy_time)(inside, outside, self.rules.owners, sums, shares)
+
+    def _expect(self, n: int) -> None:
+        """A large batch would use up the kernel's patience anyway, so it need not start in the interpreter."""
+        if n > self._block and n * self._sweep_time > PATIENCE:
+            sweep.compiled()
 
     def _blocks(self, items: Ints) -> Iterator[Ints]:
-        # A large batch would use up the kernel's patience anyway, so it need not start in the interpreter.
-        if len(items) > self._block and len(items) * self._sweep_time > PATIENCE:
-            sweep.compiled()
+        self._expect(len(items))
         for start in range(0, len(items), self._block):
             yield items[start : start + self._block]
 
-    def _swept(self, semiring: int, leaves: Floats, outside: bool) -> tuple[Floats, Floats]:
-        """The table for a block of items, and the scales that `sweep` took out of it."""
-        circuit, n, (zero, one) = self.circuit, len(leaves), _ZERO_AND_ONE[semiring]
-        programme, table = (
-            circuit.both_ways if outside else circuit.inside,
-            np.empty(((1 + outside) * circuit.n_rows, n)),
-        )
-        table[0], table[self._slots], table[circuit.root :] = one, leaves.T, zero
+    def _swept(self, semiring: int, leaves: Floats, outside: bool) -> Floats:
+        """The table for a block of items, in a semiring that needs no scaling."""
+        table = self._table(semiring, len(leaves), outside)
+        table[self._slots] = leaves.T
+        self._sweep(semiring, table, _NOTHING)
+        return table
+
+    def _table(self, semiring: int, n: int, outside: bool) -> Floats:
+        """A table that lacks only its slots."""
+        circuit, (zero, one) = self.circuit, _ZERO_AND_ONE[semiring]
+        table = _tables.table((1 + outside) * circuit.n_rows, n)
+        table[0], table[circuit.root :] = one, zero
         if outside:
             table[circuit.n_rows + circuit.root] = one
-        scales = _NOTHING
-        if semiring == SUM_PRODUCT:
-            scales = np.full((len(programme) + 1, n), 5e-324)
-            scales[-1] = 1
+        return table
+
+    def _sweep(self, semiring: int, table: Floats, scales: Floats) -> None:
+        circuit, n, outside = self.circuit, table.shape[1], len(table) > self.circuit.n_rows
         run = sweep.for_work(n * self._sweep_time * (1 + 2 * outside))
+        programme = circuit.both_ways if outside else circuit.inside
         run(semiring, programme, circuit.indices, table, None if n == 1 else n, scales)
-        return table, scales

@@ -1,4 +1,4 @@
-"""The two loops over a circuit's arrays: a sweep in any semiring, and the descent to one best solution."""
+"""The loops over a circuit's arrays: a sweep in any semiring, its way in and out, and the descent to a solution."""
 
 import math
 from typing import Any
@@ -9,6 +9,56 @@ from jointinf.runtime.kernels import Kernel, fold, lanes
 
 MIN_PLUS, SUM_PRODUCT, LOG_SUM = range(3)
 """The semirings: least costs, probabilities, and log-probabilities."""
+
+TINY = 1e-150
+"""No product of two probabilities above this underflows. An item that has a smaller one is swept in logarithms."""
+
+STEEP = -math.log(TINY)
+
+_FLOOR = 746.0
+"""From this cost on, exp(-cost) is 0."""
+
+_SIXTEENTHS = np.array([math.exp(-step / 16) for step in range(16 * int(_FLOOR) + 1)])
+
+
+@Kernel
+def decay(costs: Any, masses: Any) -> None:
+    """exp(-cost) for a row of costs that are never negative, to within 2 units in the last place.
+
+    A short series becomes vector instructions, which a call of `exp` does not. A table has the rest.
+    """
+    for at in lanes(0, len(costs)):
+        cost = np.minimum(costs[at], _FLOOR)
+        x = np.floor(cost * 16) / 16 - cost
+        series = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320))))
+        masses[at] = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * series)))
+    for at in lanes(0, len(costs)):
+        masses[at] *= _SIXTEENTHS[np.uint32(np.fmin(np.abs(costs[at]), _FLOOR) * 16)]
+
+
+@Kernel
+def load(costs: Any, leaves: Any, scales: Any) -> None:
+    """Copy each item's costs into its column. One that is too steep makes the item's last scale 0."""
+    for slot in lanes(0, len(leaves)):
+        for item in range(len(costs)):
+            leaves[slot, item] = cost = costs[item, slot]
+            if np.any((cost > STEEP) & (cost < math.inf)):
+                scales[-1, item] = 0
+
+
+@Kernel
+def unload(masses: Any, outside: Any, owners: Any, sums: Any, shares: Any) -> None:
+    """Each slot's share, from its inside and outside values.
+
+    Every path has one value of each variable, so its slots' shares add up to 1, whatever their scale.
+    """
+    for slot in lanes(0, len(owners)):
+        for item in range(len(shares)):
+            masses[slot, item] *= outside[slot, item]
+            fold(np.add, sums, owners[slot], item, masses[slot, item])
+    for slot in lanes(0, len(owners)):
+        for item in range(len(shares)):
+            shares[item, slot] = masses[slot, item] / sums[owners[slot], item]
 
 
 @Kernel

@@ -6,30 +6,40 @@ from typing import Any
 
 import numpy as np
 
+from jointinf.circuit.kernels import decay
 from jointinf.nn.arguments import IGNORED, Head
 from jointinf.runtime.arrays import Floats
 from jointinf.runtime.kernels import Kernel, lanes
 
 
 @Kernel
-def price(logits: Any, costs: Any, probs: Any, sums: Any) -> None:
-    """Each logit's distance from the peak of its row; and unless `probs` is empty, the softmax and its divisor."""
-    width = logits.shape[1]
+def price(logits: Any, costs: Any) -> None:
+    """Each logit's distance from the peak of its row. A row that is not sound gets NaN."""
     for row in lanes(0, len(logits)):
         peak = np.float64(logits[row, 0])
-        for column in range(1, width):
-            peak = np.maximum(peak, logits[row, column])
-        for column in range(width):
+        for column in range(1, logits.shape[1]):
+            peak = np.fmax(peak, logits[row, column])
+        for column in range(logits.shape[1]):
             costs[row, column] = peak - logits[row, column]
-        total = 1.0 + (peak - peak)
-        if len(probs):
-            total = total - 1.0
-            for column in range(width):
-                probs[row, column] = np.exp(-costs[row, column])
-                total = total + probs[row, column]
-            for column in range(width):
-                probs[row, column] /= total
-        sums[row] = total
+
+
+@Kernel
+def price_booleans(logits: Any, costs: Any) -> None:
+    """The costs of false and of true."""
+    for row in lanes(0, len(logits)):
+        costs[row, 0], costs[row, 1] = np.maximum(logits[row, 0], 0), np.maximum(-logits[row, 0], 0)
+
+
+@Kernel
+def normalise(masses: Any, sums: Any) -> None:
+    """Divide each row by its sum."""
+    for row in lanes(0, len(masses)):
+        total = masses[row, 0]
+        for column in range(1, masses.shape[1]):
+            total = total + masses[row, column]
+        sums[row], scale = total, 1 / total
+        for column in range(masses.shape[1]):
+            masses[row, column] *= scale
 
 
 class Rows:
@@ -38,7 +48,7 @@ class Rows:
     Attributes:
         costs: Of shape (copies, rows, columns). With labels there is a second copy, which allows only those.
         shares: Like `costs`, for the caller to fill in.
-        sums: For each row, what its exp(-cost) must be divided by. With labels that cancels, so it is 1.
+        sums: For each row, what its exp(-cost) must be divided by. With labels that cancels, and is left out.
     """
 
     def __init__(self, head: Head, boolean: bool, complain: Callable[[], None]) -> None:
@@ -47,19 +57,19 @@ class Rows:
         self.observed = None if head.observed is None else head.observed.reshape(-1)
         if self.observed is not None:
             logits = np.where(self.observed[:, None], logits, 0)
-        if boolean:
-            logits = np.minimum(np.concatenate([-logits, logits], axis=1), 0)
-        self.costs = np.empty((1 if labels is None else 2, *logits.shape))
-        self.shares = np.zeros(self.costs.shape)
-        self._probs, self.sums = np.empty(logits.shape if labels is None else (0, 0)), np.empty(len(logits))
-        run = price.for_work(logits.shape[1] * (1e-5 + 3e-8 * len(logits)))
-        run(np.ascontiguousarray(logits), self.costs[0], self._probs, self.sums)
-        if math.isnan(np.add.reduce(self.sums)):
+        self.costs = np.empty((1 if labels is None else 2, len(logits), 2 if boolean else logits.shape[1]))
+        self.shares, seconds = np.zeros(self.costs.shape), logits.shape[1] * (1e-5 + 1e-8 * len(logits))
+        (price_booleans if boolean else price).for_work(seconds)(np.ascontiguousarray(logits), self.costs[0])
+        if math.isnan(np.minimum.reduce(self.costs[0], None)):
             complain()
-        if self.observed is not None:
-            self.sums[~self.observed] = 1
         if labels is not None:
             self._pin(labels.reshape(-1))
+            return
+        self._probs, self.sums = np.empty(self.costs.shape[1:]), np.empty(len(logits))
+        decay.for_work(seconds)(self.costs.reshape(-1), self._probs.reshape(-1))
+        normalise.for_work(seconds)(self._probs, self.sums)
+        if self.observed is not None:
+            self.sums[~self.observed] = 1
 
     def _pin(self, labels: Any) -> None:
         width = self.costs.shape[2]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from jointinf.nn.readings import weigh_best
 from jointinf.nn.rows import Rows
 from jointinf.nn.wiring import Tie
 from jointinf.runtime.arrays import Floats, Ints, as_array
+from jointinf.runtime.room import Room
+
+_costs = Room()
 
 
 class Totals(NamedTuple):
@@ -56,10 +60,15 @@ class _Table:
     def gather(self, tie: Tie, shares: Floats, items: slice) -> None:
         """Add up the shares of all the slots that have one entry of the table."""
         assert self.shares is not None
-        own = (1,) * (len(tie.shape) - len(self._shape)) + self._shape[-len(tie.shape) :]
-        axes = tuple([axis for axis, size in enumerate(own, 2) if size == 1])
+        axes = _shared_axes(len(tie.shape), self._shape)
         summed = np.add.reduce(shares[:, :, tie.slots].reshape(*shares.shape[:2], *tie.shape), axes)
         self.shares[:, items] += summed.reshape(*shares.shape[:2], -1)
+
+
+@lru_cache(maxsize=64)
+def _shared_axes(n_axes: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes of a factor along which a table of some shape is repeated, counted after the copies and items."""
+    return tuple([axis for axis, size in enumerate(((1,) * n_axes + shape)[-n_axes:], 2) if size == 1])
 
 
 def totals(work: Work, learnt: list[Any], k: int | None, training: bool) -> Totals:
@@ -74,7 +83,10 @@ def totals(work: Work, learnt: list[Any], k: int | None, training: bool) -> Tota
     for share in work.shares:
         wiring, items = share.wiring, slice(item, item + share.n_items)
         shape = copies, share.n_items, -1
-        costs = np.zeros((copies, share.n_items, wiring.pipeline.lowered.n_slots))
+        flat = _costs.table(copies * share.n_items, wiring.pipeline.lowered.n_slots)
+        costs = flat.reshape(shape)
+        if wiring.gaps:
+            flat.fill(0)
         observed, parts = wiring.observed.repeat(copies * share.n_items, 0), []
         for at, (rows, wire) in enumerate(zip(heads, wiring.wires, strict=True)):
             parts.append(part := slice(firsts[at], firsts[at] + share.n_items * wire.n_rows))
@@ -87,14 +99,14 @@ def totals(work: Work, learnt: list[Any], k: int | None, training: bool) -> Tota
             if copies == 1:
                 logs[0, items] -= np.add.reduce(np.log(rows.sums[part]).reshape(shape[1:]), 1)
         if any(rows.observed is not None for rows in heads):
-            _free(share, costs.reshape(len(observed), -1), observed)
+            _free(share, flat, observed)
         for tie in wiring.ties:
             if (name := tie.factor if tie.key is None else tie.key) not in tables:
                 tables[name] = _Table(tie, work, copies, training and name in learnt)
             _add(costs, tie, tables[name].costs)
             if copies == 1:
                 logs[0, items] += tables[name].peak * tie.n_places
-        found, shares = _weigh(share, costs.reshape(len(observed), -1), observed, k, training)
+        found, shares = _weigh(share, flat, observed, k, training)
         logs[:, items] += found.reshape(shape[:2])
         if training:
             shares = shares.reshape(shape)
@@ -140,9 +152,11 @@ def _free(share: Share, costs: Floats, observed: Any) -> None:
 
 def _add(costs: Floats, tie: Tie, table: Floats) -> None:
     own = costs[:, :, tie.slots].reshape(*costs.shape[:2], *tie.shape)
-    own += table
-    if not isinstance(tie.slots, slice):
-        costs[:, :, tie.slots] = own.reshape(*costs.shape[:2], -1)
+    if isinstance(tie.slots, slice):
+        own[...] = table
+    else:
+        # A prior shares its slots with the logits.
+        costs[:, :, tie.slots] = (own + table).reshape(*costs.shape[:2], -1)
 
 
 def _weigh(share: Share, costs: Floats, observed: Any, k: int | None, training: bool) -> tuple[Floats, Floats]:

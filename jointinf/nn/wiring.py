@@ -46,6 +46,8 @@ class Wiring(NamedTuple):
     ties: list[Tie]
     observed: Bools
     """For one item: the scorable variables that have logits or weights."""
+    gaps: bool
+    """Whether a variable has no logits, so that its costs must start from 0."""
 
 
 def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any) -> Wiring:
@@ -62,6 +64,7 @@ def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any)
             raise ValueError("logits has a tensor for no variables. List them in compile(model, variables).")
         wires.append(_wire(rules, own, size))
         observed[:, wires[-1].variables] = True
+    gaps = not observed[:, : pipeline.rules.n_scorable].all()
     for at, factor in enumerate(problem.factors):
         key = next((key for key in (factor, factor.name) if weights and weights.get(key) is not None), None)
         if key is None and factor.learnt:
@@ -81,7 +84,7 @@ def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any)
             f"{rules.names[int(fixed.argmin())]} has no logits. Add a pair for it, or leave it out of the variables in "
             "compile(model, variables)."
         )
-    return Wiring(pipeline, wires, ties, observed)
+    return Wiring(pipeline, wires, ties, observed, gaps)
 
 
 def _wire(rules: Rules, blocks: list[Block], n_rows: int) -> Wire:

@@ -3,11 +3,13 @@
 A sweep can then treat a `given` value like a score, and add a printed total column by column.
 """
 
+import math
 from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +25,26 @@ WHOLE = 4096
 
 LARGEST_BASE = 64
 """A larger ratio between two weights of a sum is more likely a gap between places than a base."""
+
+
+class _Spelling(NamedTuple):
+    """The digits of some variables."""
+
+    lowest: Ints
+    """Each variable's lower bound."""
+    digits: Ints
+    columns: Ints
+    """For each digit, the position of its variable."""
+    worths: Ints
+    sizes: Ints
+    starts: Ints
+    """Each digit's first slot."""
+    slots: Ints
+    """All the digits' slots."""
+
+    def offsets(self, given: Given) -> Ints:
+        """For each item, the value of each digit from its lower bound."""
+        return (given.values - self.lowest).take(self.columns, 1) // self.worths % self.sizes
 
 
 @dataclass(frozen=True)
@@ -41,14 +63,19 @@ class Digits:
         """The original variable of each digit."""
         return np.arange(self.original.n_user).repeat(np.diff(self.firsts))
 
+    def spelling(self, variables: Ints) -> _Spelling:
+        columns, digits = spread(self.firsts, variables)
+        starts, lowest = self.rules.starts, self.original.lowest[variables]
+        sizes = starts[digits + 1] - starts[digits]
+        return _Spelling(lowest, digits, columns, self.worths[digits], sizes, starts[digits], spread(starts, digits)[1])
+
     def batch(self, batch: Batch) -> Batch:
         """A batch in terms of the digits."""
         given, n_scorable = batch.given, self.original.n_scorable
         if given is not None:
-            columns, digits = spread(self.firsts, given.variables)
-            above = (given.values - self.original.lowest[given.variables]).take(columns, 1) // self.worths[digits]
-            values = above % np.diff(self.rules.starts)[digits] + self.rules.lowest[digits]
-            given = Given(digits, values, given.known.take(columns, 1))
+            spelling = self.spelling(given.variables)
+            values = spelling.offsets(given) + self.rules.lowest[spelling.digits]
+            given = Given(spelling.digits, values, given.known.take(spelling.columns, 1))
         wide = Batch.free(self.rules, len(batch), given)
         wide.costs[:, : self.original.n_slots] = batch.costs
         wide.observed[:, :n_scorable], wide.best[:, :n_scorable] = batch.observed, batch.best
@@ -71,6 +98,7 @@ class InDigits(Engine):
 
     def __init__(self, digits: Digits, sweep: Engine) -> None:
         self.rules, self.traits, self._digits, self._sweep = digits.original, sweep.traits, digits, sweep
+        self._spelling = lru_cache(8)(lambda variables: digits.spelling(np.array(variables)))
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
         digits = self._digits
@@ -84,7 +112,15 @@ class InDigits(Engine):
                 yield None if values is None else digits.values(values), digits.verdict(verdict)
 
     def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
-        totals, shares = self._sweep.weigh(self._digits.batch(batch), marginals)
+        given, digits = batch.given, self._digits
+        if given is None or min(variables := tuple(given.variables.tolist())) < self.rules.n_scorable or not given.known.all():
+            wide = digits.batch(batch)
+        else:
+            # A label on the whole, as in training, is quicker to write as observed digits that have one value each.
+            wide, spelling = digits.batch(Batch(batch.costs, batch.observed, batch.best, batch.peaks)), self._spelling(variables)
+            wide.costs[:, spelling.slots], wide.observed[:, spelling.digits] = math.inf, True
+            wide.costs[np.arange(len(batch))[:, None], spelling.offsets(given) + spelling.starts] = 0
+        totals, shares = self._sweep.weigh(wide, marginals)
         return totals, shares[:, : self.rules.n_slots]
 
 
