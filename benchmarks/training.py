@@ -150,6 +150,8 @@ def races(data):
 def training(data):
     torch.set_num_threads(1)
     torch.manual_seed(0)
+    # The peers' stand-in for -inf leads to denormal numbers, on which a CPU is slow.
+    torch.set_flush_denormal(True)
     print("\n| 64 items, forward and backward | jointinf ms | torch by hand ms | KLay ms |\n| --- | --- | --- | --- |")
     figures = []
     for name, race in races(data).items():
@@ -161,4 +163,5 @@ def training(data):
     target("against KLay, at worst", against_klay.min(), 1)
     target("against torch by hand, geometric mean", statistics.geometric_mean((by_hand / ours)[:-1]), 2)
     target("a padded CRF loss, against pytorch-crf", by_hand[-1] / ours[-1], 2)
+    torch.set_flush_denormal(False)
     return {}

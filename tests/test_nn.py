@@ -171,8 +171,15 @@ def test_a_model_with_no_circuit_is_refused_but_takes_k():
     assert -math.inf < nn.log_prob(problem, logits, torch.arange(30)[None], k=2).item() < 0
 
 
+@pytest.fixture(params=[False, True], ids=["denormals", "flushed"])
+def either_float_mode(request):
+    torch.set_flush_denormal(request.param)
+    yield
+    torch.set_flush_denormal(False)
+
+
 @pytest.mark.parametrize("k", [None, 5])
-def test_an_impossible_item_has_minus_infinity_and_no_gradient(k):
+def test_an_impossible_item_has_minus_infinity_and_no_gradient(k, either_float_mode):
     (problem, total), logits, moves = addition(), randn(2, 3, 4), randn(3, 3)
     found = nn.log_evidence(problem, logits, given={total: [11, 3]}, k=k)
     found.square().sum().backward()

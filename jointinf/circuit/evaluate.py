@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jointinf.circuit.arrays import FIRST_SLOT, Circuit
-from jointinf.circuit.kernels import LOG_SUM, MIN_PLUS, SUM_PRODUCT, TINY, decay, descend, load, sweep, unload
+from jointinf.circuit.kernels import LOG_SUM, MIN_PLUS, NEARLY_NOTHING, SUM_PRODUCT, TINY, decay, descend, load, sweep, unload
 from jointinf.circuit.layers import Layer
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
@@ -80,7 +80,7 @@ class Evaluator:
         circuit, n, outside = self.circuit, len(costs), shares.size > 0
         table = self._table(SUM_PRODUCT, n, outside)
         leaves, scales = table[self._slots], np.empty((len(circuit.both_ways if outside else circuit.inside) + 1, n))
-        scales.fill(5e-324)
+        scales.fill(NEARLY_NOTHING)
         scales[-1] = 1
         load.for_work(n * self._copy_time)(costs, turned := _leaves.table(*leaves.shape), scales)
         decay.for_work(self._copy_time + 2e-8 * leaves.size)(turned.reshape(-1), leaves.reshape(-1))
@@ -94,7 +94,7 @@ class Evaluator:
 
     def _share_out(self, inside: Floats, outside: Floats, shares: Floats) -> None:
         sums = np.empty((self.rules.n_scorable, len(shares)))
-        sums.fill(5e-324)
+        sums.fill(NEARLY_NOTHING)
         unload.for_work(len(shares) * self._copy_time)(inside, outside, self.rules.owners, sums, shares)
 
     def _expect(self, n: int) -> None:

@@ -1,6 +1,7 @@
 """The loops over a circuit's arrays: a sweep in any semiring, its way in and out, and the descent to a solution."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,19 @@ from jointinf.runtime.kernels import Kernel, fold, lanes
 MIN_PLUS, SUM_PRODUCT, LOG_SUM = range(3)
 """The semirings: least costs, probabilities, and log-probabilities."""
 
-TINY = 1e-150
+TINY = 1e-140
 """No product of two probabilities above this underflows. An item that has a smaller one is swept in logarithms."""
 
 STEEP = -math.log(TINY)
 
-_FLOOR = 746.0
-"""From this cost on, exp(-cost) is 0."""
+NEARLY_NOTHING = sys.float_info.min
+"""Sums start from this, so that they can divide. It is lost beside TINY squared, and survives where a program has told
+the processor to flush denormal numbers to zero."""
 
-_SIXTEENTHS = np.array([math.exp(-step / 16) for step in range(16 * int(_FLOOR) + 1)])
+_FLOOR = 708.0
+"""Beyond this cost exp(-cost) is no normal number, and `decay` gives 0."""
+
+_SIXTEENTHS = np.append(np.exp(-np.arange(0, _FLOOR, 1 / 16)), 0)
 
 
 @Kernel
@@ -29,7 +34,7 @@ def decay(costs: Any, masses: Any) -> None:
     """
     for at in lanes(0, len(costs)):
         cost = np.minimum(costs[at], _FLOOR)
-        x = np.floor(cost * 16) / 16 - cost
+        x = np.trunc(cost * 16) / 16 - cost
         series = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320))))
         masses[at] = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * series)))
     for at in lanes(0, len(costs)):

@@ -44,7 +44,12 @@ def _head(data: Any, pair: Pair | None) -> Head:
             f"logits must be a floating-point torch tensor with a leading item axis, or a list of (variables, tensor) "
             f"pairs, not {what}. For items of different lengths, pad them and pass mask=."
         )
-    return Head(data, as_array(data), pair, values, observed)
+    return Head(data, numbers_of(data), pair, values, observed)
+
+
+def numbers_of(tensor: Tensor) -> NDArray[Any]:
+    """NumPy has no bfloat16, and Numba no float16."""
+    return (tensor if tensor.element_size() >= 4 else tensor.float()).numpy(force=True)
 
 
 def labelled(heads: list[Head], labels: Any) -> list[Head]:

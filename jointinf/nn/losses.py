@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from jointinf.inputs.request import whole_number
-from jointinf.nn.arguments import Head, heads_of, labelled, tensors_among
+from jointinf.nn.arguments import Head, heads_of, labelled, numbers_of, tensors_among
 from jointinf.nn.groups import padded, whole
 from jointinf.nn.totals import totals
 from jointinf.problem import Problem
+from jointinf.runtime.arrays import Floats
 
 
 def log_evidence(
@@ -85,11 +87,16 @@ def _traced(problem: Any, heads: list[Head], given: Any, weights: Any, mask: Any
     tensors += tables.values()
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     found = totals(work, list(tables), k, training)
-    values = torch.from_numpy(found.values).to(device, dtype)
+    values = _tensor(found.values, device, dtype)
     if not training:
         return values
     result: Tensor = _WithSlopes.apply((values, found), *tensors)  # type: ignore[no-untyped-call]
     return result
+
+
+def _tensor(array: Floats, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """NumPy rounds a small array several times sooner than torch does."""
+    return torch.from_numpy(array if dtype is torch.float64 else array.astype(np.float32)).to(device, dtype)
 
 
 class _WithSlopes(torch.autograd.Function):
@@ -105,5 +112,5 @@ class _WithSlopes(torch.autograd.Function):
     def backward(ctx: Any, *upstream: Tensor) -> Any:
         if torch.is_grad_enabled():
             raise RuntimeError("jointinf.nn has first derivatives only, so it cannot take create_graph=True.")
-        gradients = ctx.found.gradients(upstream[0].cpu().double().numpy(), [shape for shape, _, _ in ctx.likes])
-        return None, *[torch.from_numpy(own).to(*like[1:]) for own, like in zip(gradients, ctx.likes, strict=True)]
+        gradients = ctx.found.gradients(numbers_of(upstream[0]), [shape for shape, _, _ in ctx.likes])
+        return None, *[_tensor(own, *like[1:]) for own, like in zip(gradients, ctx.likes, strict=True)]

@@ -30,7 +30,8 @@ class Totals(NamedTuple):
 
     def gradients(self, upstream: Floats, shapes: Sequence[Sequence[int]]) -> list[Floats]:
         """The chain rule."""
-        upstream = np.where(self.values > -math.inf, upstream, 0.0)
+        if self.values.min(initial=0) == -math.inf:
+            upstream = np.where(self.values > -math.inf, upstream, 0)
         found = []
         for slopes, shape in zip(self.slopes, shapes, strict=True):
             if slopes is None:
