@@ -143,7 +143,9 @@ def races(data):
         "one path in a 96-node tree": tree(np.load(data / "outputs/imclef07a.npz")["parent"]),
         "BIO, 50 tokens": tagging(labels),
         "the same with transitions": tagging(labels, torch.randn(len(labels), len(labels), requires_grad=True)),
-        f"CRF loss, {len(set(lengths))} lengths up to {lengths.max()}, against pytorch-crf": padded_crf(labels, lengths),
+        f"CRF loss, {len(set(lengths))} lengths up to {lengths.max()}, against pytorch-crf": padded_crf(
+            labels, lengths
+        ),
     }
 
 

@@ -122,7 +122,9 @@ def klay_machine(n, size, step, start, shape, together=1):
         if place == n:
             return manager.true()
         moves = [(value, to) for value in range(size) if (to := step(state, place, value)) is not None]
-        return functools.reduce(operator.or_, [only(place, v) & rest(to, place + 1) for v, to in moves], manager.false())
+        return functools.reduce(
+            operator.or_, [only(place, v) & rest(to, place + 1) for v, to in moves], manager.false()
+        )
 
     # A value that is not taken has the weight 1, so KLay may drop those literals.
     circuit = klay.Circuit()

@@ -81,5 +81,7 @@ if args.train:
             path = problem.solve_batch(ji.Scores(logits=scores)).value(nodes)
             leaf = paths[leaves[scores[:, leaves].argmax(1)]]
             right.append([100 * (guess == truth).all(1).mean() for guess in (path, leaf)])
-        path, leaf = (f"{mean:.1f} ± {spread:.1f}%" for mean, spread in zip(np.mean(right, 0), np.std(right, 0), strict=True))
+        path, leaf = (
+            f"{mean:.1f} ± {spread:.1f}%" for mean, spread in zip(np.mean(right, 0), np.std(right, 0), strict=True)
+        )
         print(f"retrained with {name}: the likeliest path {path}, the likeliest leaf {leaf}")

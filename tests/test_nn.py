@@ -186,8 +186,8 @@ def test_an_impossible_item_has_minus_infinity_and_no_gradient(k, either_float_m
     assert found[0] == -math.inf and not logits.grad[0].any() and logits.grad[1].abs().min() > 0
     logits = randn(1, 2, 3)
     found = nn.log_prob(tagger(2), logits, torch.tensor([[0, 2]]), weights={"moves": moves}, k=k)
-    found.square().sum().backward()
-    assert found == -math.inf and not logits.grad.any() and not moves.grad.any()
+    found.neg_().square().sum().backward()
+    assert found == math.inf and not logits.grad.any() and not moves.grad.any()
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
@@ -263,3 +263,36 @@ def test_second_derivatives_are_refused():
 
 def test_importing_jointinf_loads_no_torch():
     subprocess.run([sys.executable, "-c", "import sys, jointinf; assert 'torch' not in sys.modules"], check=True)
+
+
+@pytest.mark.parametrize("k", [None, 99])
+@pytest.mark.parametrize("route", ["table", "parts", "hidden", "cpsat"])
+def test_every_route_gives_the_same_posterior(route, k):
+    x, spare, words = cp.intvar(0, 2, shape=4, name="x"), cp.intvar(0, 2, name="spare"), [(0, 1, 2, 0), (2, 1, 0, 0)]
+    rule, allowed = {
+        "table": (cp.Table(x, words), words.__contains__),
+        "parts": (x[:2] != x[2:], lambda c: c[0] != c[2] and c[1] != c[3]),
+        "hidden": (cp.sum(x) + spare == 4, lambda c: 2 <= sum(c) <= 4),
+        "cpsat": (cp.sum(x) == 2, lambda c: sum(c) == 2),
+    }[route]
+    problem, logits = ji.compile(cp.Model(rule), x, backend="cpsat" if route == "cpsat" else "auto"), randn(1, 4, 3)
+    expected = [brute(logits[0], lambda c: allowed(c) and c[:2] == (0, 1)) - brute(logits[0], allowed)]
+    assert_same(nn.log_prob(problem, logits, torch.tensor([[0, 1, -100, -100]]), k=k), expected, logits)
+
+
+def test_a_padded_batch_of_booleans_has_one_logit_for_each_place():
+    def build(length):
+        flags = cp.boolvar(shape=(length,), name="flag")
+        return ji.compile(cp.Model(cp.sum(flags) == 1), flags)
+
+    logits, mask = randn(3, 3), torch.tensor([[1, 1, 1], [0, 1, 0], [1, 0, 1]]).bool()
+    expected = [own[on].log_softmax(0)[-1] for own, on in zip(logits, mask, strict=True)]
+    labels = torch.tensor([[0, 0, 1], [0, 1, 0], [0, 1, 1]]).bool()
+    assert_same(nn.log_prob(build, logits, labels, mask=mask), expected, logits)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_compiled_training_step_has_the_same_gradient():
+    (problem, total), logits = addition(), randn(1, 3, 4)
+    step = torch.compile(lambda x: nn.log_evidence(problem, 2 * x, given={total: 4}), backend="eager")
+    assert_same(step(logits), [brute(2 * logits[0], lambda digits: sum(digits) == 4)], logits)

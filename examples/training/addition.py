@@ -9,7 +9,7 @@ import jointinf as ji
 from jointinf import nn
 from jointinf.rules import number
 
-parser = arguments(__doc__, epochs=20)
+parser = arguments(__doc__, epochs=10)
 parser.add_argument("--digits", type=int, default=4, help="in each of the two numbers")
 parser.add_argument("--labels", action="store_true", help="for comparison, train on each digit's own label")
 args = parser.parse_args()

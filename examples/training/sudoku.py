@@ -37,7 +37,9 @@ def loss(read, items):
 logits = logits_of(fit(args, loss, len(dealt), written.sum((1, 2)).mean()), test)
 solved = []
 for seed in range(5):
-    scores = ji.Scores(logits=logits[deal(scoring.givens, test.labels, seed)], values=range(10), observed=scoring.givens > 0)
+    scores = ji.Scores(
+        logits=logits[deal(scoring.givens, test.labels, seed)], values=range(10), observed=scoring.givens > 0
+    )
     solved.append((problem.solve_batch(scores).value(cells, fill=0) == scoring.solutions).all((1, 2)))
 digits = (logits.argmax(1) == test.labels)[test.labels > 0]
 print(f"digits right: {digits.mean():.2%}; boards right, over 5 deals of the images: {np.mean(solved):.2%}")

@@ -6,7 +6,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from jointinf.circuit.arrays import FIRST_SLOT, Circuit
-from jointinf.circuit.kernels import LOG_SUM, MIN_PLUS, NEARLY_NOTHING, SUM_PRODUCT, TINY, decay, descend, load, sweep, unload
+from jointinf.circuit.kernels import (
+    LOG_SUM,
+    MIN_PLUS,
+    NEARLY_NOTHING,
+    SUM_PRODUCT,
+    TINY,
+    decay,
+    descend,
+    load,
+    sweep,
+    unload,
+)
 from jointinf.circuit.layers import Layer
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints

@@ -87,7 +87,7 @@ def tensors_among(weights: Any) -> dict[Any, Tensor]:
     """The tables that a gradient can reach."""
     tensors = {}
     for key, table in weights.items() if isinstance(weights, Mapping) else ():
-        if isinstance(table, Tensor):
+        if isinstance(table, Tensor) and table.requires_grad:
             tensors[key] = table
         elif _holds_learnt(table):
             raise TypeError(

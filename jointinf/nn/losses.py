@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -15,7 +15,15 @@ from jointinf.nn.totals import totals
 from jointinf.problem import Problem
 from jointinf.runtime.arrays import Floats
 
+F = TypeVar("F", bound=Callable[..., Tensor])
 
+
+def _eager(function: F) -> F:
+    """Keep `torch.compile` out: it would try to trace NumPy and the solvers."""
+    return cast(F, torch.compiler.disable(function))
+
+
+@_eager
 def log_evidence(
     problem: Problem | Callable[[int], Problem],
     logits: Any,
@@ -49,6 +57,7 @@ def log_evidence(
     return _traced(problem, heads_of(logits), given, weights, mask, k)
 
 
+@_eager
 def log_prob(
     problem: Problem | Callable[[int], Problem],
     logits: Any,
@@ -87,7 +96,7 @@ def _traced(problem: Any, heads: list[Head], given: Any, weights: Any, mask: Any
     tensors += tables.values()
     training = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
     found = totals(work, list(tables), k, training)
-    values = _tensor(found.values, device, dtype)
+    values = _tensor(found.values.copy(), device, dtype)
     if not training:
         return values
     result: Tensor = _WithSlopes.apply((values, found), *tensors)  # type: ignore[no-untyped-call]

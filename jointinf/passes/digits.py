@@ -113,11 +113,18 @@ class InDigits(Engine):
 
     def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
         given, digits = batch.given, self._digits
-        if given is None or min(variables := tuple(given.variables.tolist())) < self.rules.n_scorable or not given.known.all():
+        if (
+            given is None
+            or min(variables := tuple(given.variables.tolist())) < self.rules.n_scorable
+            or not given.known.all()
+        ):
             wide = digits.batch(batch)
         else:
             # A label on the whole, as in training, is quicker to write as observed digits that have one value each.
-            wide, spelling = digits.batch(Batch(batch.costs, batch.observed, batch.best, batch.peaks)), self._spelling(variables)
+            wide, spelling = (
+                digits.batch(Batch(batch.costs, batch.observed, batch.best, batch.peaks)),
+                self._spelling(variables),
+            )
             wide.costs[:, spelling.slots], wide.observed[:, spelling.digits] = math.inf, True
             wide.costs[np.arange(len(batch))[:, None], spelling.offsets(given) + spelling.starts] = 0
         totals, shares = self._sweep.weigh(wide, marginals)
