@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Tensor])
 
 def _eager(function: F) -> F:
     """Keep `torch.compile` out: it would try to trace NumPy and the solvers."""
-    return cast(F, torch.compiler.disable(function))
+    return cast(F, torch.compiler.disable(function))  # type: ignore[no-untyped-call]
 
 
 @_eager
