@@ -129,8 +129,8 @@ def reliability(risks, wrong):
     axes.errorbar(claimed, seen, abs(spans.T - seen), fmt="o", capsize=3, label="seen, with a 95% interval")
     for x, y, group in zip(claimed, seen, groups, strict=True):
         label = f"{wrong[group].sum()} of {group.sum():,}"
-        axes.annotate(label, (x, y), (7, -10), textcoords="offset points", size=9)
-    axes.set(xscale="log", yscale="log", xlim=(5e-4, 1.6), ylim=(5e-4, 1.6), title="3,000 weak boards, calibrated")
+        axes.annotate(label, (x, y), (7, -16), textcoords="offset points", size=9)
+    axes.set(xscale="log", yscale="log", xlim=(5e-4, 2.5), ylim=(5e-4, 2.5), title="3,000 weak boards, calibrated")
     axes.set(xlabel="claimed risk, 1 - lower (mean of a bin)", ylabel="share of boards misread")
     axes.legend(loc="upper left", frameon=False)
     return figure
