@@ -141,7 +141,7 @@ def chain(length):
     return ji.compile(cp.Model(), tags, factors=[ji.Factor((tags[:-1], tags[1:]), name="transitions")])
 
 
-@pytest.mark.parametrize("shape", [(4, 4), (5, 4, 4), (7, 1, 4, 4), (7, 5, 4, 4), (7, 5, 1, 4)])
+@pytest.mark.parametrize("shape", [(4,), (4, 4), (5, 4, 4), (7, 1, 4, 4), (7, 5, 4, 4), (7, 5, 1, 4)])
 def test_a_batch_takes_tables_for_each_item_and_place(shape):
     rng, problem = np.random.default_rng(0), pickle.loads(pickle.dumps(chain(6)))
     probs, tables = rng.dirichlet(np.ones(4), size=(7, 6)), 2 * rng.normal(size=shape)
@@ -257,6 +257,7 @@ def test_a_labelled_table_is_matched_by_name():
         (np.where(np.eye(3), np.inf, 0), r"hold inf at \(0, 0\)"),
         (np.zeros((3, 4)), r"shape \(3, 4\), but must broadcast to \(3, 3\)"),
         (np.zeros((2, 3, 3)), "must broadcast"),
+        (2.0, "one number"),
         (np.eye(3, dtype=bool), "natural logs"),
         (np.ma.masked_equal(np.eye(3), 1), "none masked"),
         ([[0, 0, 0], [0, 0]], "differ in length"),

@@ -70,7 +70,12 @@ def read_weights(factor: Weighted, raw: Any, items: int | None) -> Floats:
     table = table.astype(np.float64, copy=False)
     wanted = (*([] if items is None else [items]), *scope.shape, *scope.sizes)
     fits = all(own in (1, size) for own, size in zip(table.shape[::-1], wanted[::-1], strict=False))
-    if len(scope) and not (fits and len(scope.sizes) <= table.ndim <= len(wanted)):
+    if not table.ndim:
+        raise ValueError(
+            f"The weights of {factor!r} are one number, which would add the same to every reading. Give one for each "
+            "value: for a soft rule, [-penalty, 0]."
+        )
+    if len(scope) and not (fits and table.ndim <= len(wanted)):
         axes = "an axis for the items, then " * (items is not None) + "those of its places, then " * bool(scope.shape)
         raise ValueError(
             f"The weights of {factor!r} have the shape {table.shape}, but must broadcast to {wanted}: {axes}one axis "
