@@ -8,6 +8,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Unpack
 
+import cpmpy as cp
+
 from jointinf.backend import Backend
 from jointinf.factors import Factor, listed_factors
 from jointinf.inputs.forms import Pair, pairs
@@ -16,7 +18,7 @@ from jointinf.labels import labels_of
 from jointinf.model.catalogue import check_variables, flatten, named_array
 from jointinf.model.snapshot import check_model, model_variables
 from jointinf.model.variants import Variants
-from jointinf.problem import Problem, compile
+from jointinf.problem import Problem, compile, refuse_slips
 from jointinf.results.result import Result
 from jointinf.runtime.registry import resolve
 from jointinf.text import Text
@@ -69,6 +71,8 @@ def solve(
         lone = (model, backend) if factors is None and isinstance(backend, str) else None
         alone: Problem = _remember(_models, lone, lambda: compile(model, factors=factors, backend=backend))
         return alone.solve(probs, **options)
+    if not isinstance(model, cp.Model):
+        refuse_slips(model)
     check_model(model)
     adapter, listed = resolve(backend), listed_factors(factors)
     known = _remember(_models, _content(model, listed, adapter), lambda: _Known(model, listed))

@@ -46,10 +46,24 @@ def compile(model: Any, variables: Any = None, *, factors: Any = None, backend: 
     adapter = resolve(backend)
     if isinstance(model, Text):
         model, variables = cp.Model(), model if variables is None else variables
+    refuse_slips(model)
     if variables is None:
         raise TypeError("compile needs the variables that items will score: compile(model, variables).")
     members, shape = flatten(variables)
     return Problem(Variants(model, members, listed_factors(factors)), shape, adapter, time.perf_counter() - start)
+
+
+def refuse_slips(model: Any) -> None:
+    """Raise for what stands in the place of a model, where a text was meant."""
+    if isinstance(model, Frames):
+        raise TypeError("The text comes first, and then its frames: solve(text, frames).")
+    if callable(model) and getattr(model, "__module__", "").startswith("jointinf.fields"):
+        raise TypeError(f"{model.__name__} makes a text, so call it: fields.{model.__name__}().")
+    if isinstance(model, list | tuple) and any(isinstance(member, Text) for member in model):
+        raise TypeError(
+            "Only a single text stands in for a model. With no rules between them, texts take an empty one: "
+            "solve(cp.Model(), {text: scores, ...}) or compile(cp.Model(), texts)."
+        )
 
 
 class _Compiled:
@@ -214,7 +228,8 @@ class Problem:
     def confidence(self, probs: Any, *, tolerance: float = 0.01, **options: Unpack[Options]) -> Confidence:
         """The best reading, with proved bounds on its posterior. They are equal where a circuit fits.
 
-        Otherwise a search narrows them to `tolerance`, or until `time_limit` or a default work budget ends.
+        Otherwise a search narrows them to `tolerance`, or until a default work budget ends. A `time_limit` takes that
+        budget's place.
         """
         return self._confidences(probs, tolerance, options, False, 1, False)[0]
 

@@ -408,3 +408,71 @@ def test_a_misprint_is_broken_and_pays_its_penalty():
     assert (result.value(code), result.broken) == ("4006381333932", [code])
     assert result.score == pytest.approx(math.log(0.9) - math.log(0.98 * 9 / 0.02))
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["broken"] == ["ean13"]
+
+
+def test_top_k_does_not_make_a_guess_optimal(monkeypatch):
+    monkeypatch.setattr(menu, "WORK", 1000)
+    text, labels = ji.fields.card_number(), ["", *"0123456789"]
+    frames = ji.Frames(np.random.default_rng(0).dirichlet([5] * len(labels), 60), labels=labels)
+    plain, narrowed = (ji.solve(cp.Model(text.length > 11), {text: frames}, top_k=k) for k in (None, 1))
+    assert (plain.status, narrowed.status) == ("feasible", "feasible")
+    assert narrowed.stats.gap == pytest.approx(plain.stats.gap)
+
+
+def test_a_copy_of_a_text_is_tied_to_the_characters_of_the_original():
+    text = ji.Text("[ab]{2}", name="text")
+    copy = pickle.loads(pickle.dumps(text))
+    problem = ji.compile(cp.Model(text.chars[0] == ord("b")), [text])
+    assert problem.solve({copy: {"ab": 0.7, "bb": 0.3}}).value(text) == "bb"
+
+
+def test_a_bar_that_the_pattern_names_is_no_space():
+    text, labels = ji.Text(r"a\|a", name="text"), ["<pad>", "a", "|"]
+    assert ji.solve(text, ji.Frames(np.eye(3)[[1, 2, 1]], labels=labels)).value(text) == "a|a"
+
+
+def test_an_amount_with_points_for_thousands_may_be_given_as_it_is_returned():
+    net, gross = (ji.fields.amount(thousands=".", name=name) for name in ("net", "gross"))
+    model = cp.Model(gross.number() == net.number() + 100, gross.length > 7)
+    for string in "1.234,50", "1234.50":
+        assert ji.solve(model, {}, given={net: string}).value(gross.number()) == 123550
+    assert gross.spelling.shortest("01235.50") == "1235.50"
+
+
+@pytest.mark.parametrize(
+    ("scores", "given", "message"),
+    [
+        (ji.Frames(np.full((2, 3), 1 / 3), labels=["", "0", "1"]), None, "at least 3 characters, but .* 2 frames"),
+        (ji.Frames(np.full((3, 2), 1 / 2), labels=["", "0"]), None, "3 frames of code .* No label counts as '1'"),
+        ({"10": 0.5, "abc": 0.5}, None, "of code allow none of the 2 strings"),
+        ({}, None, "code has an empty list"),
+        ({"101": 0.5}, "111", "code is given as '111', to which its scores give probability zero"),
+    ],
+)
+def test_a_text_without_any_string_says_why(backend, scores, given, message):
+    text = ji.Text("[01]{3}", name="code")
+    result = ji.solve(text, scores, backend=backend, **{"given": {text: given}} if given else {})
+    assert result.status == "infeasible" and re.search(message, result.message) and "floor" not in result.message
+
+
+def test_a_batch_says_which_answers_are_misprints():
+    text = ji.fields.ean13(misprint=0.02)
+    results = ji.compile(text).solve_batch([{"8888002188511": 0.9}, {"9888002188511": 0.9}, {}])
+    assert results.broken.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda text, frames: ji.solve(text, [frames, frames]), "solve_batch"),
+        (lambda text, frames: ji.solve(text, [("1", 0.9), ("0", 0.1)]), r"dict\(pairs\)"),
+        (lambda text, frames: ji.solve(ji.fields.ean13, frames), r"fields.ean13\(\)"),
+        (lambda text, frames: ji.compile(ji.fields.iban), r"fields.iban\(\)"),
+        (lambda text, frames: ji.solve(frames, text), "text comes first"),
+        (lambda text, frames: ji.solve([text], {text: frames}), r"cp.Model\(\)"),
+        (lambda text, frames: ji.solve(text, frames).value("code"), "not its name"),
+    ],
+)
+def test_a_slip_in_a_call_on_a_text_gets_advice_that_fits(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(ji.Text("[01]", name="code"), ji.Frames([[0.2, 0.3, 0.5]], labels=["", "0", "1"]))

@@ -148,9 +148,9 @@ class Choosing:
             if peak == -math.inf:
                 given = any(menu.given is not None and not menu.text_allows for menu in menus)
                 reason = Reason.TIME_LIMIT if closed else Reason.GIVEN if given else Reason.ZEROS
-                yield Outcome(
-                    None, (), Verdict(Status.UNKNOWN if closed else Status.INFEASIBLE, engine.traits.name, reason)
-                )
+                status = Status.UNKNOWN if closed else Status.INFEASIBLE
+                message = " ".join([menu.why_empty() for menu in menus if not (menu.scores or menu.open)]).strip()
+                yield Outcome(None, (), Verdict(status, engine.traits.name, reason, message=message))
                 return
             ceiling, short = min(ceiling, peak) if not closed else ceiling, []
             with closing(engine.outcomes(batch, own)) as outcomes:

@@ -40,6 +40,8 @@ def lone(evidence: Evidence, goal: Goal, tolerance: float | None = None) -> tupl
             stream, deadline = strings(text, scores, item), Deadline(goal.time_limit)
             status, best, gap = stream.best(deadline, work)
             verdict = _VERDICTS[status]._replace(gap=gap) if gap else _VERDICTS[status]
+            if status == "infeasible":
+                verdict = verdict._replace(message=stream.why_empty())
             picks.append(() if best is None else (picked(text, best, stream.greedy(), scores),))
             if tolerance is not None:
                 bounds.append((0.0, 0.0) if best is None else stream.posterior(best, tolerance, deadline, work))

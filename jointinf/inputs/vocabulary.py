@@ -86,7 +86,7 @@ def readings(words: Vocabulary, language: Language) -> list[str]:
     bar = "|" if " " not in words.labels and any(map(_SPECIAL.fullmatch, words.labels)) else None
     spoken = []
     for label in words.labels:
-        if label not in language.counts_as:
+        if label not in language.counts_as and label not in language.named:
             label = " " if label == bar else label.replace("\u2581", " ")
         spoken.append(language.counts_as.get(label, label))
     spoken[words.blank] = ""

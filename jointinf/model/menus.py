@@ -54,6 +54,10 @@ class Menu:
         """The values that an option gives `variables`."""
         return (int(key),)
 
+    def why_empty(self) -> str:
+        """For a menu without any option: why, if there is more to say than that all are zero."""
+        return ""
+
     def start(self, deadline: Deadline) -> None:
         """List the first options, if that is yet to be done."""
 

@@ -1,7 +1,7 @@
 """A text's CPMpy variables: the constraints that tie them together, and their values for a string."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -48,16 +48,14 @@ class Spelling:
         most = 10**digits - 1
         return self._variable(-most if "-" in self.text.language.columns else 0, most, "number")
 
-    def names(self) -> list[str]:
-        """What the variables are called, whether or not they have been made."""
-        name = self.text.name
-        chars = [f"{name}.chars[{i}]" for i in range(len(self.chars))] if "chars" in vars(self) else []
-        return [*chars, f"{name}.length", f"{name}.number"]
+    def names(self) -> tuple[str, ...]:
+        """What the variables are called, whether or not they have been made: a copy of the text may have made them."""
+        return _names(self.text.name, min(self.text.max_length or 1, MAX_LENGTH))
 
     def values(self, string: str, names: Iterable[str] | None = None) -> dict[str, int]:
         """By name, the value for a normalised string of some variables; by default of those that have been made."""
         if names is None:
-            names = [name for name in self.names() if name.endswith("]") or name.rpartition(".")[2] in vars(self)]
+            names = [name for name in self.names() if name.rpartition(".")[2].partition("[")[0] in vars(self)]
         values = {}
         for name in names:
             if name.endswith("]"):
@@ -73,7 +71,7 @@ class Spelling:
         for size in 2, 1:
             for start in range(len(string) - size + 1):
                 shorter = string[:start] + string[start + size :]
-                if number_of(shorter) == number and self.text.allows(shorter):
+                if number_of(shorter) == number and self.text.language.price(shorter) == 0:
                     return self.shortest(shorter)
         return string
 
@@ -131,6 +129,11 @@ class Spelling:
         variable = cp.intvar(low, high, name=part)
         variable.name, variable.text = f"{self.text.name}.{part}", self.text
         return variable
+
+
+@lru_cache(maxsize=256)
+def _names(name: str, length: int) -> tuple[str, ...]:
+    return *[f"{name}.chars[{i}]" for i in range(length)], f"{name}.length", f"{name}.number"
 
 
 def owner(variable: Any) -> "Text | None":

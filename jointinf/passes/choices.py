@@ -85,7 +85,8 @@ class Listing:
                 # As a fact it can be told from a zero, where there is no answer.
                 scores[-1], facts[index] = scores[0], 0
             zeros += [score == -math.inf for score in scores] if item.zeros is not None else []
-            if menu.top_k is not None and len(menu.scores) >= menu.top_k:
+            # An open menu has yet to prove which its best options are.
+            if menu.top_k is not None and len(menu.scores) >= menu.top_k and not menu.open:
                 scores[menu.top_k :] = [-math.inf] * (len(scores) - menu.top_k)
             peaks.append(peak := max(scores))
             rows.append([peak - score for score in scores] if peak > -math.inf else [0.0] * len(scores))

@@ -134,7 +134,7 @@ class Result:
     @property
     def message(self) -> str | None:
         """Why there is no answer, and what to do; None if there is one."""
-        return None if self.reason is None else MESSAGES[self.reason]
+        return None if self.reason is None else self._record.verdicts[self._row].message or MESSAGES[self.reason]
 
     @property
     def backend(self) -> str:

@@ -67,6 +67,11 @@ class Results(Sequence[Result]):
         """Each item's log-likelihood plus its factors' weights; -inf with no answer."""
         return self._joined([record.score for record in self._records])
 
+    @property
+    def broken(self) -> Bools:
+        """Whether each item's answer breaks a soft rule, or takes a text for a misprint. Its `Result` says which."""
+        return np.array([bool(result.broken) for result in self], dtype=bool)
+
     def _joined(self, parts: list[Floats]) -> Floats:
         return np.where(self.solved, np.concatenate([[], *parts]), -math.inf)
 

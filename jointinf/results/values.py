@@ -29,6 +29,8 @@ def read(catalogue: Catalogue, solutions: Ints, picks: Sequence[Sequence[Pick]],
     """The values in each answer, with a leading item axis. With a text among them, it is an array of objects."""
     if not catalogue.texts and not isinstance(wanted, Text):
         return catalogue.read(solutions, wanted)
+    if isinstance(wanted, str) and wanted in catalogue.texts:
+        raise TypeError(f"value takes the text itself, not its name {wanted!r}.")
     members, shape = flatten(wanted)
     answers = list(zip(solutions, picks or [()] * len(solutions), strict=True))
     if any(isinstance(member, Text) for member in members):

@@ -66,6 +66,8 @@ class Verdict(NamedTuple):
     gap: float = 0.0
     """As in `Found`."""
     rejected: tuple[Rejection, ...] = ()
+    message: str = ""
+    """Why there is no answer, where more is known than `reason`."""
 
     @property
     def solved(self) -> bool:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jointinf.deadline import Deadline
 from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.search.strings import guides, kernels
@@ -35,7 +34,7 @@ def easy(text: "Text", scores: Sequence[Any], work: float) -> list[Candidate | N
             )
         except ValueError:
             continue
-        run = form(kernels.search, 2 * guide.edges * int(offsets[-1]), Deadline())
+        run = form(kernels.search, 2 * guide.edges * int(offsets[-1]))
         strings, numbers = walk.run(run, 1, int(min(work, TURNS[0])), MAX_TABLE_WORK)
         done = walk.counts[:, kernels.FOUND].nonzero()[0]
         for line, candidate in zip(done.tolist(), candidates(strings[done, 0], numbers[done, 0]), strict=True):

@@ -13,6 +13,7 @@ import numpy as np
 from jointinf.deadline import Deadline
 from jointinf.frames import Frames
 from jointinf.inputs import lines
+from jointinf.inputs.vocabulary import columns
 from jointinf.runtime.arrays import Floats
 from jointinf.search.strings import guides, totals
 from jointinf.search.strings.kernels import EMPTY, FRESH, STOP, TRUSTED
@@ -39,7 +40,7 @@ class Decoder(Stream):
     """The strings of one line's frames."""
 
     def __init__(self, text: "Text", frames: Frames, where: str) -> None:
-        self._language, self._check, self._where = text.language, text.check, where
+        self._language, self._check, self._name, self._where = text.language, text.check, text.name, where
         self._frames = lines.alone(frames, where)
         self._probs = self._added(logs=False)
         self.found = []
@@ -52,6 +53,19 @@ class Decoder(Stream):
 
     def greedy(self) -> str:
         return lines.greedy(self._frames, self._language)
+
+    def why_empty(self) -> str:
+        language, frames = self._language, len(self._probs)
+        if frames < language.least:
+            return (
+                f"{self._name} has at least {language.least:,} characters, but its line has only {frames:,} frames. "
+                "Each character takes a frame: check that the line is whole, or give the recogniser a wider image."
+            )
+        missing = [language.characters[at - 1] for at in columns(self._frames.vocabulary, language).missing]
+        return (
+            f"The {frames:,} frames of {self._name} can spell no string that its rules allow. Each character takes a "
+            "frame, two equal ones need a blank between them, and a probability of zero means impossible."
+        ) + f" No label counts as {', '.join(map(repr, missing[:10]))}." * bool(missing)
 
     def likelihood(self, string: str) -> float:
         return totals.likelihood(self._language, self._added(logs=True), string)
@@ -77,7 +91,7 @@ class Decoder(Stream):
             left = TURNS[0] + descent if last else min(work, WORK) / 16
             walk.restart(haste)
             while left > 0 and not walk.full and (last or deadline.remaining()):
-                new, used = walk.turn(1, TURNS[0], deadline)
+                new, used = walk.turn(1, TURNS[0])
                 if new and new[0].string not in self._seen and (self._check is None or self._check(new[0].string)):
                     return new[0]
                 left -= used + CHECK_COST * len(new)
@@ -127,7 +141,7 @@ class Decoder(Stream):
             self._refine(deadline)
         wanted = min(max(wanted, (len(self._seen) - len(self.found)) // 4), 256)
         allowance = min(max(self._stalled, TURNS[0]), TURNS[1], work)
-        new, used = self._walk.turn(wanted, math.ceil(allowance), deadline)
+        new, used = self._walk.turn(wanted, math.ceil(allowance))
         self._stalled = 0 if new else self._stalled + used
         for candidate in new:
             if candidate.string not in self._seen:

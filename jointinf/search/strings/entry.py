@@ -19,9 +19,14 @@ def strings(text: Text, scores: Any, item: int | None = None) -> Stream:
         return Decoder(text, scores, where)
     if isinstance(scores, Mapping):
         return Listed(text, scores, where)
+    first, advice = scores[0] if isinstance(scores, list | tuple) and scores else None, ""
+    if isinstance(first, Frames | Mapping):
+        advice = " For several lines, use solve_batch."
+    elif isinstance(first, list | tuple) and len(first) == 2 and isinstance(first[0], str):
+        advice = " For pairs of a string and its probability, pass dict(pairs)."
     raise TypeError(
         f"The scores of {where} must be Frames(output, labels=...) or a dict from strings to probabilities, "
-        f"not a {type(scores).__name__}."
+        f"not a {type(scores).__name__}.{advice}"
     )
 
 

@@ -36,7 +36,7 @@ class Language:
 
     def __init__(self, definition: Definition) -> None:
         pattern, limit, alphabet, ignore, aliases, self.checks, misprint = definition
-        named = named_characters(pattern)
+        self.named = named = named_characters(pattern)
         self.counts_as = dict.fromkeys(ignore - named, "")
         """What each label that is ignored or aliased stands for: a character, or "" for the blank."""
         self.counts_as |= {label: self.counts_as.get(to, to) for label, to in aliases}

@@ -19,6 +19,7 @@ class Listed(Stream):
     """Strings that are equal once normalised add up. One that is not listed is impossible."""
 
     def __init__(self, text: "Text", row: Mapping[Any, Any], where: str) -> None:
+        self._name = text.name
         self._probs: dict[str, float] = {}
         for printed, given in row.items():
             if not isinstance(printed, str):
@@ -31,12 +32,7 @@ class Listed(Stream):
                 )
             string = text.language.normalised(printed)
             self._probs[string] = self._probs.get(string, 0.0) + float(prob)
-        allowed = [
-            Candidate(string, math.log(prob), price)
-            for string, prob in self._probs.items()
-            if prob and (price := text.language.price(string)) < math.inf and (text.check is None or text.check(string))
-        ]
-        self.found, self.bound = sorted(allowed, key=lambda candidate: -candidate.score), -math.inf
+        self.found, self.bound = allowed(text, self._probs), -math.inf
 
     def extend(self, count: int, deadline: Deadline, work: float = WORK) -> bool:
         return True
@@ -53,3 +49,21 @@ class Listed(Stream):
 
     def greedy(self) -> str:
         return max(self._probs, key=self._probs.__getitem__, default="")
+
+    def why_empty(self) -> str:
+        if not self._probs:
+            return f"{self._name} has an empty list of strings."
+        return (
+            f"The rules of {self._name} allow none of the {len(self._probs):,} strings that are listed, such as "
+            f"{self.greedy()!r}, with a probability above zero. List more of them, or pass the recogniser's Frames."
+        )
+
+
+def allowed(text: "Text", probs: Mapping[str, float]) -> list[Candidate]:
+    """Those of some normalised strings that are possible, by falling score."""
+    found = [
+        Candidate(string, math.log(prob), price)
+        for string, prob in probs.items()
+        if prob and (price := text.language.price(string)) < math.inf and (text.check is None or text.check(string))
+    ]
+    return sorted(found, key=lambda candidate: -candidate.score)

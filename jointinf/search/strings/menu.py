@@ -11,7 +11,7 @@ from jointinf.model.menus import Menu, Pick
 from jointinf.model.spelling import number_of
 from jointinf.search.strings.decoder import TURNS
 from jointinf.search.strings.entry import strings
-from jointinf.search.strings.listed import Listed
+from jointinf.search.strings.listed import Listed, allowed
 from jointinf.search.strings.stream import WORK, Candidate, Stream
 from jointinf.text import Text
 
@@ -52,11 +52,20 @@ class Strings(Menu):
     def _only(self, string: str) -> Stream:
         """The stream of a given string: that one, if the rules and the scores allow it."""
         stream = Listed(self.text, {string: 1.0}, self.name)
+        # An answer need not read as itself in print: "1234.50" is what "1.234,50" counts as.
+        stream.found = stream.found or allowed(self.text, {string: 1.0})
         self.text_allows = bool(stream.found)
         if self._source is not None and stream.found:
             found = stream.found[0]._replace(log_likelihood=self._source.likelihood(stream.found[0].string))
             stream.found = [found] * (found.score > -math.inf)
         return stream
+
+    def why_empty(self) -> str:
+        if self.given is None:
+            return self.stream.why_empty()
+        if self.text_allows:
+            return f"{self.name} is given as {self.given!r}, to which its scores give probability zero."
+        return f"{self.name} is given as {self.given!r}, which its own rules do not allow."
 
     def start(self, deadline: Deadline) -> None:
         if not self._wanted:

@@ -72,6 +72,10 @@ class Stream(ABC):
     def greedy(self) -> str:
         """What the recogniser reads without the rules."""
 
+    @abstractmethod
+    def why_empty(self) -> str:
+        """For a stream that has proved to hold no string: why, and what to do."""
+
     def best(self, deadline: Deadline, work: float = WORK) -> Outcome:
         """The best string, or the best that can be had."""
         guess = None if self.extend(1, deadline, work) else self.guess(deadline, work)

@@ -70,7 +70,7 @@ def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> t
     # A state that is too far from an end keeps these masses: it is no end itself.
     rest, totals = np.empty((len(frames) + 1, len(guide.moves), 2)), np.empty((2, len(guide.moves), frames.shape[1]))
     rest[-1] = totals[:] = (guide.final if logs else np.exp(guide.final))[:, None]
-    run = form(kernels.backward, 3 * guide.moves.size * len(frames), deadline)
+    run = form(kernels.backward, 3 * guide.moves.size * len(frames))
     step = max(1, TURN // totals.size)
     for stop in range(len(frames), 0, -step):
         if stop < len(frames) and not deadline.remaining():
@@ -94,7 +94,7 @@ def _forward(
     while t < len(frames):
         if spent >= work or not deadline.remaining():
             return -math.inf, math.inf, spent
-        run = form(kernels.forward, INTERPRETED_TURN, deadline)
+        run = form(kernels.forward, INTERPRETED_TURN)
         turn = INTERPRETED_TURN if run is kernels.forward.plain else TURN
         pace = small if logs else math.exp(small), turn
         t, used, lost = run(frames, logs or None, (guide.moves, guide.spans, steps), rest, beam, t, pace)

@@ -1,12 +1,10 @@
 """Run the A* kernel in short turns: its memory, its pace, and the form in which it runs."""
 
 import math
-import time
 from typing import Any
 
 import numpy as np
 
-from jointinf.deadline import Deadline
 from jointinf.errors import TooLargeError
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.kernels import Kernel
@@ -35,13 +33,9 @@ LOG_COST = 6
 """How much dearer a step is on logarithms."""
 
 
-def form(kernel: Kernel[Any], work: int, deadline: Deadline) -> Any:
-    """The form of a kernel to run for so much work. Compiling does not count against the deadline."""
-    # `Deadline.paused` would take a twentieth of a barcode's time.
-    start = time.monotonic()
-    run = kernel.for_work(work * SECONDS_INTERPRETED)
-    deadline.shift(time.monotonic() - start)
-    return run
+def form(kernel: Kernel[Any], work: int) -> Any:
+    """The form of a kernel to run for so much work."""
+    return kernel.for_work(work * SECONDS_INTERPRETED)
 
 
 class Walk:
@@ -80,12 +74,12 @@ class Walk:
         top: float = self.tree[2].item(0) if self.count[HEAP] else -math.inf
         return top if self.logs else max(top, TRUSTED)
 
-    def turn(self, wanted: int, work: int, deadline: Deadline) -> tuple[list[Candidate], int]:
+    def turn(self, wanted: int, work: int) -> tuple[list[Candidate], int]:
         """Up to so many more strings of a lone line, and the work that the prefixes took."""
         if self.count[STOP] == FULL and not self._grow():
             self.full = True
             return [], 0
-        run = form(kernels.search, INTERPRETED_TURN + self.count[NEED], deadline)
+        run = form(kernels.search, INTERPRETED_TURN + self.count[NEED])
         if run is kernels.search.plain:
             work, tabling = min(work, INTERPRETED_TURN), self.count[NEED]
         else:
