@@ -13,7 +13,7 @@ from stdnum import ean, iban
 from jointinf import fields
 from jointinf.deadline import Deadline
 from jointinf.errors import TooLargeError
-from jointinf.fields.checksums import Luhn, Weighted
+from jointinf.fields.checksums import Luhn, WeightedSum
 from jointinf.fields.field import Field
 from jointinf.frames import Frames
 from jointinf.runtime import kernels as runtime
@@ -40,7 +40,7 @@ def everything(string):
     return True
 
 
-PARITY = Weighted((1, 2), 2, 3, shown="012")
+PARITY = WeightedSum((1, 2), 2, 3, shown="012")
 CASES = {
     "any": (Text("[012]*", name="t"), everything, 0),
     "repeats": (Text("0{2}1?|1+2|(?:20)+", name="t"), everything, 0),

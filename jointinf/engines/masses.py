@@ -23,7 +23,7 @@ from jointinf.passes.choices import Listing
 from jointinf.results.posterior import Listed
 from jointinf.results.record import Record
 from jointinf.runtime.arrays import Floats, Ints
-from jointinf.search.options import Walk, log_sum
+from jointinf.search.options import OptionWalk, log_sum
 from jointinf.search.strings.stream import shares
 
 STEPS, EXACT_STEPS = 10_000, 200_000
@@ -99,7 +99,7 @@ def _listed(
     """Take the readings in order, until those to come weigh too little to matter."""
     peak, menus = float(batch.peaks.sum()), listing.menus
     surplus = {at: menu.rest_mass(tolerance / 100, deadline) - menu.rest for at, menu in enumerate(menus) if menu.open}
-    walk = Walk(choosing.shared, listing, batch.item(0), steps, deadline)
+    walk = OptionWalk(choosing.shared, listing, batch.item(0), steps, deadline)
     readings: list[tuple[float, Ints]] = []
     rests: dict[int, list[float]] = defaultdict(list)
     unsure: list[float] = []

@@ -18,7 +18,7 @@ def _values(characters: str, order: str = BASE_36, period: int = 100) -> Ints:
 
 
 @dataclass(frozen=True)
-class Weighted(Check):
+class WeightedSum(Check):
     """One character shows the remainder of a weighted sum of the others."""
 
     weights: tuple[int, ...]

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from string import ascii_uppercase
 
-from jointinf.fields.checksums import Iban, Isbn, Luhn, Weighted
+from jointinf.fields.checksums import Iban, Isbn, Luhn, WeightedSum
 from jointinf.fields.field import Field
 from jointinf.text import Text
 
@@ -62,7 +62,7 @@ def card_number(
 
 def ean13(*, name: str = "ean13", misprint: float = 0.0) -> Text:
     """The 13 digits under a barcode. The arguments are as in `iban`."""
-    return Field(r"\d{13}", name, Weighted((-1, -3) * 6, at=12), misprint=misprint)
+    return Field(r"\d{13}", name, WeightedSum((-1, -3) * 6, at=12), misprint=misprint)
 
 
 def isbn(*, name: str = "isbn", misprint: float = 0.0) -> Text:
@@ -83,12 +83,12 @@ def vin(*, check_digit: bool = True, name: str = "vin", misprint: float = 0.0) -
     if not check_digit:
         return Field(f"{character}{{17}}", name)
     weights = 8, 7, 6, 5, 4, 3, 2, 10, 0, 9, 8, 7, 6, 5, 4, 3, 2
-    check = Weighted(weights, 8, 11, "0123456789.ABCDEFGH..JKLMN.P.R..STUVWXYZ", period=10, shown="0123456789X")
+    check = WeightedSum(weights, 8, 11, "0123456789.ABCDEFGH..JKLMN.P.R..STUVWXYZ", period=10, shown="0123456789X")
     return Field(rf"{character}{{8}}[\dX]{character}{{8}}", name, check, misprint=misprint)
 
 
 def container(*, name: str = "container", misprint: float = 0.0) -> Text:
     """A freight container's ISO 6346 code, such as CSQU3054383. The arguments are as in `iban`."""
     weights = tuple(2**place for place in range(10))
-    check = Weighted(weights, 10, 11, "0123456789A.BCDEFGHIJK.LMNOPQRSTU.VWXYZ", shown="01234567890")
+    check = WeightedSum(weights, 10, 11, "0123456789A.BCDEFGHIJK.LMNOPQRSTU.VWXYZ", shown="01234567890")
     return Field(r"[A-Z]{3}[UJZR]\d{7}", name, check, misprint=misprint, ignore=" -")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import cycle
 
-from jointinf.fields.checksums import Weighted
+from jointinf.fields.checksums import WeightedSum
 from jointinf.fields.field import Field
 from jointinf.text import Text
 
@@ -17,14 +17,14 @@ _DATES = f"{_BIRTH}[MFX<]{_EXPIRY}"
 _CARD_NUMBER = rf"{_ANY}{{9}}[\d<]"
 
 
-def _digit(*spans: range) -> Weighted:
+def _digit(*spans: range) -> WeightedSum:
     """The check digit that follows some spans."""
     weight = dict(zip((place for span in spans for place in span), cycle((7, 3, 1))))
     end = spans[-1].stop
-    return Weighted(tuple(weight.get(place, 0) for place in range(end)), end, waiver="<")
+    return WeightedSum(tuple(weight.get(place, 0) for place in range(end)), end, waiver="<")
 
 
-def _second_line(end: int) -> Iterable[Weighted]:
+def _second_line(end: int) -> Iterable[WeightedSum]:
     """The checks that the second lines of TD2 and TD3 share. The composite one comes at `end`."""
     return (
         _digit(range(9)),
@@ -45,7 +45,7 @@ def mrz(size: str = "TD3", line: int = 2, *, name: str = "mrz", misprint: float 
         name: What results and errors call it.
         misprint: As in `iban`.
     """
-    lines: dict[tuple[str, int], tuple[str, Iterable[Weighted]]] = {
+    lines: dict[tuple[str, int], tuple[str, Iterable[WeightedSum]]] = {
         ("TD1", 1): (f"[ACI][A-Z0-9<]{_STATE}{_CARD_NUMBER}{_ANY}{{15}}", [_digit(range(5, 14))]),
         ("TD1", 2): (rf"{_DATES}{_STATE}{_ANY}{{11}}\d", [_digit(range(6)), _digit(range(8, 14))]),
         ("TD1", 3): ("[A-Z<]{30}", []),

@@ -107,7 +107,7 @@ class _Counted(Box):
         return super().assign(variable, low, high)
 
 
-class Walk:
+class OptionWalk:
     """One search. It raises `spent` after `steps`; past the deadline its readings are no longer in order.
 
     Attributes:
@@ -278,7 +278,7 @@ class Options:
         return self
 
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
-        walk = Walk(self._shared, self._listing, item, self._steps, deadline, self._spent)
+        walk = OptionWalk(self._shared, self._listing, item, self._steps, deadline, self._spent)
         for cost, values in filter(None, walk.readings()):
             if walk.floor is None:
                 yield Found(values, NAME)

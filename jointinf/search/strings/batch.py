@@ -9,8 +9,8 @@ from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.search.strings import guides, kernels
 from jointinf.search.strings.decoder import TURNS
-from jointinf.search.strings.stream import Candidate
-from jointinf.search.strings.walk import MAX_TABLE_WORK, Walk, candidates, form
+from jointinf.search.strings.stream import ScoredString
+from jointinf.search.strings.walk import MAX_TABLE_WORK, PrefixWalk, candidates, form
 
 if TYPE_CHECKING:
     from jointinf.text import Text
@@ -19,9 +19,9 @@ GROUP_LINES, GROUP_CELLS, GROUP_WORK = 256, 100_000, 50_000_000
 """The most lines, scores and table work of one call: few enough for the cache, and for Ctrl-C."""
 
 
-def easy(text: "Text", scores: Sequence[Any], work: float) -> list[Candidate | None]:
+def easy(text: "Text", scores: Sequence[Any], work: float) -> list[ScoredString | None]:
     """Each item's best string, or None for one that needs a stream of its own. That includes every fault."""
-    found: list[Candidate | None] = [None] * len(scores)
+    found: list[ScoredString | None] = [None] * len(scores)
     language, guide = text.language, guides.plain(text.language)
     if text.check is not None:
         return found
@@ -29,7 +29,7 @@ def easy(text: "Text", scores: Sequence[Any], work: float) -> list[Candidate | N
         parts = [scores[item].data for item in items]
         offsets = np.cumsum([0, *map(len, parts)])
         try:
-            walk = Walk(
+            walk = PrefixWalk(
                 language, guide, lines.added(scores[items[0]], np.concatenate(parts), language, ""), False, offsets
             )
         except ValueError:

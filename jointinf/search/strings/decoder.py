@@ -17,8 +17,8 @@ from jointinf.inputs.vocabulary import columns
 from jointinf.runtime.arrays import Floats
 from jointinf.search.strings import guides, totals
 from jointinf.search.strings.kernels import EMPTY, FRESH, STOP, TRUSTED
-from jointinf.search.strings.stream import WORK, Candidate, Stream, shares
-from jointinf.search.strings.walk import LOG_COST, Walk
+from jointinf.search.strings.stream import WORK, ScoredString, StringStream, shares
+from jointinf.search.strings.walk import LOG_COST, PrefixWalk
 
 if TYPE_CHECKING:
     from jointinf.text import Text
@@ -36,7 +36,7 @@ HASTES = 0.03, 0.2, 1.5, 1e4
 """The nats a step by which each further guess prefers a prefix that has got further."""
 
 
-class Decoder(Stream):
+class Decoder(StringStream):
     """The strings of one line's frames."""
 
     def __init__(self, text: "Text", frames: Frames, where: str) -> None:
@@ -46,7 +46,7 @@ class Decoder(Stream):
         self.found = []
         self._seen: dict[str, float] = {}
         """The score of each string that the walks have given, whether or not the user's check took it."""
-        self._walk = Walk(self._language, guides.plain(self._language), self._probs, False)
+        self._walk = PrefixWalk(self._language, guides.plain(self._language), self._probs, False)
         self._stalled = 0
         """The work of this walk since it last gave a string."""
         self.bound = math.inf if len(self._probs) >= self._language.least else -math.inf
@@ -79,7 +79,7 @@ class Decoder(Stream):
             spent = 0 if len(self.found) > had else spent + used
         return True
 
-    def guess(self, deadline: Deadline, work: float = WORK) -> Candidate | None:
+    def guess(self, deadline: Deadline, work: float = WORK) -> ScoredString | None:
         # The deadline may have passed before the search had a bound.
         while self.bound > -math.inf and self._walk.count[STOP] in (FRESH, EMPTY):
             self._turn(1, 1, deadline)
@@ -130,8 +130,8 @@ class Decoder(Stream):
     def _added(self, logs: bool) -> Floats:
         return lines.added(self._frames, self._frames.data, self._language, self._where, logs)
 
-    def _on_logs(self, walk: Walk) -> Walk:
-        return Walk(self._language, walk.guide, self._added(logs=True), True)
+    def _on_logs(self, walk: PrefixWalk) -> PrefixWalk:
+        return PrefixWalk(self._language, walk.guide, self._added(logs=True), True)
 
     def _turn(self, wanted: int, work: float, deadline: Deadline) -> int:
         """Search for a moment, and return the work that it took."""
@@ -159,7 +159,7 @@ class Decoder(Stream):
             finer = guides.finer(self._language)
         for guide in reversed(finer):
             if guide.edges > walk.guide.edges and guide.edges * len(self._probs) <= min(4 * self._stalled, WORK):
-                self._walk, self._stalled = Walk(self._language, guide, walk.frames, walk.logs), 0
+                self._walk, self._stalled = PrefixWalk(self._language, guide, walk.frames, walk.logs), 0
                 return
 
 

@@ -8,11 +8,11 @@ from jointinf.frames import Frames
 from jointinf.search.strings.batch import easy
 from jointinf.search.strings.decoder import Decoder
 from jointinf.search.strings.listed import Listed
-from jointinf.search.strings.stream import WORK, Outcome, Stream
+from jointinf.search.strings.stream import WORK, Outcome, StringStream
 from jointinf.text import Text
 
 
-def strings(text: Text, scores: Any, item: int | None = None) -> Stream:
+def strings(text: Text, scores: Any, item: int | None = None) -> StringStream:
     """Check one item's scores, and open the stream of its strings. `item` is what errors call it."""
     where = text.name if item is None else f"{text.name} in item {item}"
     if isinstance(scores, Frames):

@@ -9,13 +9,13 @@ import numpy as np
 
 from jointinf.deadline import Deadline
 from jointinf.runtime.arrays import as_array
-from jointinf.search.strings.stream import WORK, Candidate, Stream
+from jointinf.search.strings.stream import WORK, ScoredString, StringStream
 
 if TYPE_CHECKING:
     from jointinf.text import Text
 
 
-class Listed(Stream):
+class Listed(StringStream):
     """Strings that are equal once normalised add up. One that is not listed is impossible."""
 
     def __init__(self, text: "Text", row: Mapping[Any, Any], where: str) -> None:
@@ -59,10 +59,10 @@ class Listed(Stream):
         )
 
 
-def allowed(text: "Text", probs: Mapping[str, float]) -> list[Candidate]:
+def allowed(text: "Text", probs: Mapping[str, float]) -> list[ScoredString]:
     """Those of some normalised strings that are possible, by falling score."""
     found = [
-        Candidate(string, math.log(prob), price)
+        ScoredString(string, math.log(prob), price)
         for string, prob in probs.items()
         if prob and (price := text.language.price(string)) < math.inf and (text.check is None or text.check(string))
     ]

@@ -12,7 +12,7 @@ from jointinf.model.spelling import number_of
 from jointinf.search.strings.decoder import TURNS
 from jointinf.search.strings.entry import strings
 from jointinf.search.strings.listed import Listed, allowed
-from jointinf.search.strings.stream import WORK, Candidate, Stream
+from jointinf.search.strings.stream import WORK, ScoredString, StringStream
 from jointinf.text import Text
 
 FIRST, GROWTH = 8, 4
@@ -27,7 +27,7 @@ def budget(time_limit: float | None) -> float:
     return WORK if time_limit is None else math.inf
 
 
-def picked(text: Text, candidate: Candidate, greedy: str, scores: Any, rank: int = 0) -> Pick:
+def picked(text: Text, candidate: ScoredString, greedy: str, scores: Any, rank: int = 0) -> Pick:
     """A string as a result tells it. `greedy` is what the recogniser reads without the rules."""
     if greedy == candidate.string:
         return Pick(text.name, *candidate)
@@ -44,12 +44,12 @@ class Strings(Menu):
         self.name, self.text, self.top_k, self._scores = text.name, text, top_k, scores
         self.variables, self._parts = tuple(parts.values()), list(parts)
         self._source = None if scores is None else strings(text, scores, item)
-        self.stream: Stream = self._source if given is None and self._source else self._only(given or "")
+        self.stream: StringStream = self._source if given is None and self._source else self._only(given or "")
         self.given, self._wanted = given, 0
-        self._candidates: Sequence[Candidate] = []
+        self._candidates: Sequence[ScoredString] = []
         self.keys, self.scores, self.rows, self.rest, self.open = [], [], [], math.inf, True
 
-    def _only(self, string: str) -> Stream:
+    def _only(self, string: str) -> StringStream:
         """The stream of a given string: that one, if the rules and the scores allow it."""
         stream = Listed(self.text, {string: 1.0}, self.name)
         # An answer need not read as itself in print: "1234.50" is what "1.234,50" counts as.

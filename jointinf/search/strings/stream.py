@@ -10,7 +10,7 @@ WORK = 20_000_000
 """The default budget for one more string, or for bounds. A unit is one character on one frame: about 2 nanoseconds."""
 
 
-class Candidate(NamedTuple):
+class ScoredString(NamedTuple):
     """A string that the rules allow."""
 
     string: str
@@ -27,15 +27,15 @@ class Outcome(NamedTuple):
     """The end of a search for the best string."""
 
     status: Literal["optimal", "feasible", "infeasible", "unknown"]
-    candidate: Candidate | None = None
+    candidate: ScoredString | None = None
     gap: float = 0.0
     """If it is only feasible: the best string scores at most so many nats more."""
 
 
-class Stream(ABC):
+class StringStream(ABC):
     """A text's distinct strings, by falling score, found as they are asked for."""
 
-    found: list[Candidate]
+    found: list[ScoredString]
     """The best strings so far, in order, with none left out."""
 
     bound: float
@@ -50,7 +50,7 @@ class Stream(ABC):
         """
 
     @abstractmethod
-    def guess(self, deadline: Deadline, work: float = WORK) -> Candidate | None:
+    def guess(self, deadline: Deadline, work: float = WORK) -> ScoredString | None:
         """A good string outside `found`, by a search that proves nothing. It is brief past the deadline."""
 
     @abstractmethod
@@ -87,7 +87,7 @@ class Stream(ABC):
         return Outcome("feasible", guess, gap) if gap > 0 else Outcome("optimal", guess)
 
     def posterior(
-        self, best: Candidate, tolerance: float, deadline: Deadline, work: float = WORK
+        self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
     ) -> tuple[float, float]:
         """Proved lower and upper bounds on a string's posterior among those that the rules allow."""
         return shares(best.score, *self.total(best.score, tolerance, deadline, work))

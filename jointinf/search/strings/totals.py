@@ -29,7 +29,7 @@ COARSEST, FINER = 1e-2, 0.05
 def total(
     language: Language, frames: Floats, logs: bool, least: float, tolerance: float, deadline: Deadline, work: float
 ) -> tuple[float, float]:
-    """As `Stream.total`, without a user's check."""
+    """As `StringStream.total`, without a user's check."""
     plain = guides.plain(language)
     with deadline.paused():
         exact = next((guide for guide in [plain, *guides.finer(language)] if guide.exact), None)

@@ -12,7 +12,7 @@ from jointinf.search.strings import kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import FOUND, FRESH, FULL, HEAP, NEED, NODES, STOP, TRUSTED, WORK
 from jointinf.search.strings.language import Language
-from jointinf.search.strings.stream import Candidate
+from jointinf.search.strings.stream import ScoredString
 
 MAX_TABLE_WORK = 200_000_000
 """Most frames times moves of a pattern's automaton."""
@@ -38,7 +38,7 @@ def form(kernel: Kernel[Any], work: int) -> Any:
     return kernel.for_work(work * SECONDS_INTERPRETED)
 
 
-class Walk:
+class PrefixWalk:
     """One search under one guide. It takes several lines only to find each one's first string."""
 
     def __init__(
@@ -74,7 +74,7 @@ class Walk:
         top: float = self.tree[2].item(0) if self.count[HEAP] else -math.inf
         return top if self.logs else max(top, TRUSTED)
 
-    def turn(self, wanted: int, work: int) -> tuple[list[Candidate], int]:
+    def turn(self, wanted: int, work: int) -> tuple[list[ScoredString], int]:
         """Up to so many more strings of a lone line, and the work that the prefixes took."""
         if self.count[STOP] == FULL and not self._grow():
             self.full = True
@@ -118,7 +118,7 @@ class Walk:
         return True
 
 
-def candidates(strings: Any, scores: Floats) -> list[Candidate]:
+def candidates(strings: Any, scores: Floats) -> list[ScoredString]:
     """What the kernel wrote, as objects."""
     spelt = strings.view(f"U{strings.shape[1]}").tolist()
-    return [Candidate(string, *score) for (string,), score in zip(spelt, scores.tolist(), strict=True)]
+    return [ScoredString(string, *score) for (string,), score in zip(spelt, scores.tolist(), strict=True)]
