@@ -296,3 +296,29 @@ def test_a_compiled_training_step_has_the_same_gradient():
     (problem, total), logits = addition(), randn(1, 3, 4)
     step = torch.compile(lambda x: nn.log_evidence(problem, 2 * x, given={total: 4}), backend="eager")
     assert_same(step(logits), [brute(2 * logits[0], lambda digits: sum(digits) == 4)], logits)
+
+
+@pytest.mark.parametrize(
+    ("sums", "message"),
+    [
+        ([4, 13], "outside its domain"),
+        ([-1, 4], "outside its domain"),
+        ([4.5, 4], "not an integer"),
+        ([4] * 3, "shape"),
+    ],
+)
+def test_a_repeated_call_is_checked_like_the_first(sums, message):
+    (problem, total), logits = addition(), randn(2, 3, 4)
+    first, again = (nn.log_evidence(problem, logits, given={total: torch.tensor([2, 5])}) for _ in range(2))
+    assert torch.equal(first, again)
+    with pytest.raises(ValueError, match=message):
+        nn.log_evidence(problem, logits, given={total: torch.tensor(sums)})
+    with pytest.raises(ValueError, match="as probabilities do"):
+        nn.log_evidence(problem, logits.softmax(-1))
+
+
+def test_a_problem_that_scores_a_text_is_refused():
+    digits, text = cp.intvar(0, 9, shape=2, name="digit"), ji.Text("[0-9]{2}", name="code")
+    problem = ji.compile(cp.Model(cp.sum(digits) == text.number()), [*digits, text])
+    with pytest.raises(ValueError, match="code has no scores"):
+        nn.log_evidence(problem, [(digits, randn(1, 2, 10))])

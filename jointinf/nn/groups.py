@@ -1,19 +1,20 @@
 """Check a call's arguments, and sort its items into groups that have one problem each."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor, int64
 
 from jointinf.inputs.costs import Evidence
-from jointinf.inputs.request import Options
+from jointinf.inputs.request import Options, Reader
 from jointinf.inputs.sequences import Group
 from jointinf.model.objective import Given
-from jointinf.nn.arguments import Head, flags
+from jointinf.model.private import Variable
+from jointinf.nn.arguments import Head, flags, numbers_of
 from jointinf.nn.wiring import Wiring, wired
 from jointinf.problem import Problem, inner_parts
 from jointinf.runtime.arrays import Bools, Ints, as_array
@@ -51,18 +52,56 @@ def whole(problem: Problem, heads: list[Head], given: Any, weights: Any) -> Work
     if not isinstance(problem, Problem):
         advice = "A build function needs mask=." if callable(problem) else "Make one with compile(model, variables)."
         raise TypeError(f"problem must be a Problem, not {type(problem).__name__}. {advice}")
-    reader, pipeline = inner_parts(problem)
-    scores: Any = [Scores(logits=head.numbers, values=head.values, observed=head.observed) for head in heads]
-    if heads[0].pair is None:
-        scores = scores[0]
-    else:
-        scores = [(_variables(head), own) for head, own in zip(heads, scores, strict=True)]
-    evidence = reader.read(scores, _options(given, weights), True)[0]
-    wiring = _wiring(problem, heads, evidence, weights)
-    checked = [_checked(head, wire.boolean, evidence, wire.variables) for head, wire in zip(heads, wiring.wires)]  # noqa: B905
-    n = len(evidence)
-    shares = [Share(wiring, n, evidence.given)] if n else []
-    return Work(checked, shares, weights, n, partial(evidence.check, pipeline.rules))
+
+    def read() -> Evidence:
+        scores: Any = [Scores(logits=head.numbers, values=head.values, observed=head.observed) for head in heads]
+        if heads[0].pair is not None:
+            scores = [(_variables(head), own) for head, own in zip(heads, scores, strict=True)]
+        return _read(inner_parts(problem)[0], scores if heads[0].pair else scores[0], _options(given, weights))
+
+    key, known = _key(heads, weights), _WIRINGS.setdefault(problem, {})
+    if key is not None:
+        # The tables' shapes may follow the number of items, and are checked in each call.
+        key = heads[0].numbers.shape[1:], heads[0].values, *(weights or ())
+    if (share := _repeated(known.get(key), heads[0], given)) is None:
+        evidence = read()
+        wiring = known.get(key) or wired(problem, heads, evidence, weights)
+        if key is not None:
+            known[key] = wiring
+        if type(given) is dict and len(given) == 1 and evidence.given is not None and (identity := _identity(*given)):
+            wiring.numbers[identity] = evidence.given.variables.item(0)
+        share = Share(wiring, len(evidence), evidence.given)
+        heads = [_as_read(head, wire.variables, evidence) for head, wire in zip(heads, wiring.wires, strict=True)]
+    for head, wire in zip(heads, share.wiring.wires, strict=True):
+        _check_labels(head, wire.boolean)
+    shares, rules = [share] if share.n_items else [], share.wiring.pipeline.rules
+    return Work(heads, shares, weights, share.n_items, lambda: read().check(rules))
+
+
+def _repeated(wiring: Wiring | None, head: Head, given: Any) -> Share | None:
+    """A plain call like an earlier one, without the reader, which takes as long as a small model's sweep.
+
+    None leaves any doubt to the reader: it words the errors. Logits that are all positive may be probabilities.
+    """
+    if wiring is None or head.observed is not None or not head.numbers[:1].min(initial=0) < 0:
+        return None
+    n = len(head.numbers)
+    if given is None:
+        return Share(wiring, n, None)
+    if type(given) is not dict or len(given) != 1:
+        return None
+    ((variable, tensor),) = given.items()
+    number, rules = wiring.numbers.get(_identity(variable)), wiring.pipeline.rules
+    if number is None or type(tensor) is not Tensor or tensor.dtype is not int64 or tensor.shape != (n,):
+        return None
+    values = numbers_of(tensor)[:, None]
+    if values.min() < rules.lower[number] or values.max() > rules.upper[number]:
+        return None
+    return Share(wiring, n, Given(np.array([number]), values, np.ones(values.shape, dtype=bool)))
+
+
+def _identity(variable: Any) -> tuple[str, int, int] | None:
+    return (variable.name, variable.lb, variable.ub) if isinstance(variable, Variable) else None
 
 
 def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weights: Any, mask: Any) -> Work:
@@ -98,7 +137,7 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
             Scores(logits=own[at], values=head.values, observed=None if on is None else on[at])  # type: ignore[index]
             for at in (slice(None), 0)
         ]
-        return reader.read(Group(0, 0, indices, *both), options, True)[0]
+        return _read(reader, Group(0, 0, indices, *both), options)
 
     for length, count in zip(sizes.tolist(), counts.tolist(), strict=True):
         if not isinstance(problem := build(length), Problem):
@@ -107,12 +146,13 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
         del items[:count]
         row += length * count
         # Shapes that passed once need no second look. One group is always read, for what concerns all of them.
-        wiring = _WIRINGS.get(problem, {}).get((length, key)) if given is None and length < sizes[-1] else None
-        evidence = None if wiring else read(*readers[-1])
-        if evidence is not None:
-            wiring = _wiring(problem, heads, evidence, weights, length)
-        assert wiring is not None
-        shares.append(Share(wiring, count, None if evidence is None else evidence.given))
+        known = {} if key is None else _WIRINGS.setdefault(problem, {})
+        wiring, facts = known.get((length, key)), None
+        if wiring is None or given is not None or length == sizes[-1]:
+            evidence = read(*readers[-1])
+            wiring = known[length, key] = wiring or wired(problem, heads, evidence, weights)
+            facts = evidence.given
+        shares.append(Share(wiring, count, facts))
 
     def complain() -> None:
         for problem, *rest in readers:
@@ -124,6 +164,17 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
         labels = packed(labels)
     head = head._replace(numbers=numbers, observed=observed, labels=labels)
     return Work([head], shares, weights, shape[0], complain, order, kept)
+
+
+def _read(reader: Reader, scores: Any, options: Options) -> Evidence:
+    evidence = reader.read(scores, options, True)[0]
+    reader.require_choices(evidence)
+    if evidence.choices:
+        raise ValueError(
+            f"{evidence.choices[0].subject.name} is a Text or has too many values for a row of logits, so the problem "
+            "cannot be trained through. Compile it for the variables that the network scores, and only those."
+        )
+    return evidence
 
 
 def _options(given: Any, weights: Any) -> Options:
@@ -145,20 +196,8 @@ def _key(heads: list[Head], weights: Any) -> Any:
     return None if any(shape is None for _, shape in shapes) else (head.numbers.shape[2:], head.values, *shapes)
 
 
-def _wiring(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any, length: int = 0) -> Wiring:
-    if (key := _key(heads, weights)) is None:
-        return wired(problem, heads, evidence, weights)
-    key = (length, key) if length else (heads[0].numbers.shape[1:], key[1], *[name for name, _ in key[2:]])
-    known = _WIRINGS.setdefault(problem, {})
-    if key not in known:
-        known[key] = wired(problem, heads, evidence, weights)
-    return known[key]
-
-
-def _checked(head: Head, boolean: bool, evidence: Evidence, variables: slice | Sequence[int] | Ints) -> Head:
+def _as_read(head: Head, variables: slice | Ints, evidence: Evidence) -> Head:
     """The head, with `observed` as the reader understood it."""
-    if head.labels is not None:
-        _check_labels(head, boolean)
     if head.observed is None:
         return head
     first = variables.start if isinstance(variables, slice) else variables[0]
@@ -167,7 +206,8 @@ def _checked(head: Head, boolean: bool, evidence: Evidence, variables: slice | S
 
 
 def _check_labels(head: Head, boolean: bool) -> None:
-    assert head.labels is not None
+    if head.labels is None:
+        return
     shape = tuple(head.tensor.shape)
     wanted = shape if boolean and shape[-1] != 1 else shape[:-1]
     if head.labels.shape != wanted and not (boolean and head.labels.shape == shape):

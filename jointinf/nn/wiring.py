@@ -48,6 +48,8 @@ class Wiring(NamedTuple):
     """For one item: the scorable variables that have logits or weights."""
     gaps: bool
     """Whether a variable has no logits, so that its costs must start from 0."""
+    numbers: dict[Any, int]
+    """The number of each variable that a call has had as its one given."""
 
 
 def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any) -> Wiring:
@@ -84,7 +86,7 @@ def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any)
             f"{rules.names[int(fixed.argmin())]} has no logits. Add a pair for it, or leave it out of the variables in "
             "compile(model, variables)."
         )
-    return Wiring(pipeline, wires, ties, observed, gaps)
+    return Wiring(pipeline, wires, ties, observed, gaps, {})
 
 
 def _wire(rules: Rules, blocks: list[Block], n_rows: int) -> Wire:
