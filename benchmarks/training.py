@@ -19,6 +19,9 @@ from jointinf import nn, rules
 
 ITEMS = 64
 
+WARM_UP = 300
+"""Our first steps run in the interpreter, until each kernel is worth compiling. A training run takes thousands."""
+
 
 class Race(NamedTuple):
     """Functions from logits of some shape to a number for each item."""
@@ -116,9 +119,8 @@ def milliseconds(race):
         gradient, logits.grad = logits.grad, None
         return values.detach(), gradient
 
-    # The first calls of ours run in the interpreter, until its kernels are worth compiling.
-    contenders, start = [race.ours, race.by_hand, *klays], time.perf_counter()
-    while time.perf_counter() - start < 0.5:
+    contenders = [race.ours, race.by_hand, *klays]
+    for _ in range(WARM_UP):
         expected = step(race.ours)
     times = [[] for _ in contenders]
     for _, (evidence, own) in itertools.product(range(5), zip(contenders, times, strict=True)):

@@ -322,3 +322,12 @@ def test_a_problem_that_scores_a_text_is_refused():
     problem = ji.compile(cp.Model(cp.sum(digits) == text.number()), [*digits, text])
     with pytest.raises(ValueError, match="code has no scores"):
         nn.log_evidence(problem, [(digits, randn(1, 2, 10))])
+
+
+def test_the_posterior_of_labels_is_conditional_on_what_is_given():
+    (problem, total), logits, sums = addition(), randn(2, 3, 4), [3, 6]
+    expected = [
+        brute(own, lambda c, s=s: sum(c) == s and c[0] == 1) - brute(own, lambda c, s=s: sum(c) == s)
+        for own, s in zip(logits, sums, strict=True)
+    ]
+    assert_same(nn.log_prob(problem, logits, [[1, -100, -100]] * 2, given={total: sums}), expected, logits)

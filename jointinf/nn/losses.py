@@ -105,7 +105,8 @@ def _traced(problem: Any, heads: list[Head], given: Any, weights: Any, mask: Any
 
 def _tensor(array: Floats, device: torch.device, dtype: torch.dtype) -> Tensor:
     """NumPy rounds a small array several times sooner than torch does."""
-    return torch.from_numpy(array if dtype is torch.float64 else array.astype(np.float32)).to(device, dtype)
+    tensor = torch.from_numpy(array if dtype is torch.float64 else array.astype(np.float32))
+    return tensor if tensor.dtype is dtype and device.type == "cpu" else tensor.to(device, dtype)
 
 
 class _WithSlopes(torch.autograd.Function):

@@ -164,7 +164,8 @@ def _weigh(share: Share, costs: Floats, observed: Any, k: int | None, training: 
     pipeline, given, copies = share.wiring.pipeline, share.given, len(costs) // share.n_items
     if given is not None:
         variables = given.variables if pipeline.factors is None else pipeline.factors.numbers[given.variables]
-        given = Given(variables, np.concatenate([given.values] * copies), np.concatenate([given.known] * copies))
+        given = Given(variables, given.values, given.known)
+        given = given if copies == 1 else given.part(np.tile(np.arange(share.n_items), copies))
     # Weighing reads neither the best slots nor the peaks.
     blank: Any = np.zeros(observed.shape, dtype=np.int64)
     batch = Batch(costs, observed, blank, blank, given)
