@@ -297,3 +297,21 @@ def test_scores_that_are_no_list_of_probabilities_are_refused(row):
 def test_a_table_past_the_limit_is_refused_before_it_is_filled():
     with pytest.raises(TooLargeError, match="5,000 frames are too many"):
         strings(Text(".{500}", name="t"), Frames(np.full((5000, 11), 1 / 11), labels=DIGITS))
+
+
+@pytest.mark.parametrize("misprint", [0, 0.2])
+def test_bounds_from_the_best_strings_branch_alone_hold_the_posterior(misprint, monkeypatch, compiled):
+    text = Field(
+        "00[012]{2}|01[01]{1,2}|02[12]2?|100?1|11[02]+|120|2[01]2{1,2}|22[01]1", "t", PARITY, misprint=misprint
+    )
+    monkeypatch.setattr(totals, "CHEAP", 0)
+    within, sizes = totals._within, set()
+    monkeypatch.setattr(totals, "_within", lambda *given: sizes.add(len(given[1].moves)) or within(*given))
+    for seed in range(60):
+        logs = random_logs(seed)
+        if expected := every_alignment(logs, text, parity, misprint / (1 - misprint) / 2):
+            true = math.exp(max(expected.values()) - np.logaddexp.reduce(list(expected.values())))
+            stream = strings(text, Frames(logits=logs, labels=SMALL))
+            lower, upper = stream.posterior(stream.best(NEVER).candidate, 0.3, NEVER)
+            assert lower - 1e-9 <= true <= upper + 1e-9 <= lower + 0.3 + 1e-6
+    assert min(sizes) < len(text.language.pattern.moves) / 2

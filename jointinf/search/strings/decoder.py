@@ -102,12 +102,15 @@ class Decoder(StringStream):
                     walk.restart(haste)
         return None
 
-    def total(self, least: float, tolerance: float, deadline: Deadline, work: float = WORK) -> tuple[float, float]:
+    def total(
+        self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
+    ) -> tuple[float, float]:
+        least = best.score
         logs = least < TRUSTED
         frames = self._added(logs=True) if logs else self._probs
         # What a user's check refuses is known only by asking it, so the total without it must be far closer.
         close = tolerance if self._check is None else tolerance / 100
-        lower, upper = totals.total(self._language, frames, logs, least, close, deadline, work)
+        lower, upper = totals.total(self._language, frames, logs, best, close, deadline, work)
         if self._check is None:
             return lower, upper
         spent = 0

@@ -1,6 +1,7 @@
 """Guides: automata that allow at least a language's strings, and whose backward tables bound the search."""
 
 import math
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -19,6 +20,10 @@ FINER_CELLS = (40_000, 400_000)
 
 WIDE = 1_000
 """From so many edges on, it pays to tabulate only the branches that the first characters make likely."""
+
+
+OPENING, OUTLINE = 2, 5
+"""How many characters name a branch, and for how many the other branches are told from just any string."""
 
 
 class Guide(NamedTuple):
@@ -59,6 +64,37 @@ def finer(language: Language) -> list[Guide]:
             taken.append(machine)
         guides += [guide] if guide else []
     return guides
+
+
+@lru_cache(maxsize=256)
+def split(language: Language, opening: str) -> tuple[Guide, Guide]:
+    """The matches of the pattern that start so, and a small guide that allows all the others."""
+    pattern, columns = language.pattern, np.arange(len(language.characters))
+    wanted = np.array([*[language.columns[character] for character in opening], -1])
+
+    def step(registers: Registers) -> Registers:
+        state, place = registers
+        fits = (place == len(opening)) | (wanted[place] == columns)
+        return np.where(fits, pattern.moves[state[:, 0]], -1), np.minimum(place + 1, len(opening))
+
+    moves, (states, places) = explore((len(pattern.moves), len(wanted)), step, sys.maxsize)
+    final = np.where(pattern.accepting[states] & (places == len(opening)), 0.0, -math.inf)
+    branch = _guide(moves.astype(np.int32), final, np.arange(len(moves)), 0.0, not language.checks)
+    return branch, _others(pattern, wanted[:-1].tolist())
+
+
+def _others(pattern: Dfa, opening: list[int]) -> Guide:
+    """A state for each place on the opening; then one for each place off it, of which the last allows anything."""
+    on, reached = len(opening), np.array([0])
+    moves, state = np.full((on + OUTLINE, pattern.moves.shape[1]), -1, np.int32), 0
+    for place, column in enumerate(opening):
+        moves[place, pattern.moves[state] >= 0] = on + place
+        moves[place, column], state = place + 1 if place + 1 < on else -1, pattern.moves[state, column]
+    for place in range(on, len(moves) - 1):
+        reached = np.setdiff1d(pattern.moves[reached], [-1])
+        moves[place, (pattern.moves[reached] >= 0).any(0)] = place + 1
+    moves[-1] = len(moves) - 1
+    return _guide(moves, np.zeros(len(moves)), np.arange(len(moves)), 0.0, False)
 
 
 def single(language: Language, string: str) -> Guide:

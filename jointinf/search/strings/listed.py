@@ -40,7 +40,9 @@ class Listed(StringStream):
     def guess(self, deadline: Deadline, work: float = WORK) -> None:
         return None
 
-    def total(self, least: float, tolerance: float, deadline: Deadline, work: float = WORK) -> tuple[float, float]:
+    def total(
+        self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
+    ) -> tuple[float, float]:
         whole = float(np.logaddexp.reduce([candidate.score for candidate in self.found]))
         return whole, whole
 

@@ -74,7 +74,7 @@ class Strings(Menu):
     def total(self, tolerance: float, deadline: Deadline) -> tuple[float, float]:
         if not self.open:
             return super().total(tolerance, deadline)
-        lower, upper = self.stream.total(self.scores[0], tolerance, deadline)
+        lower, upper = self.stream.total(self._candidates[0], tolerance, deadline)
         return lower if self.top_k is None else super().total(tolerance, deadline)[0], upper
 
     def widen(self, deadline: Deadline) -> bool:
@@ -109,7 +109,7 @@ class Strings(Menu):
     def rest_mass(self, tolerance: float, deadline: Deadline) -> float:
         if not self.scores:
             return 0.0
-        whole = self.stream.total(self.scores[0], tolerance, deadline)[1]
+        whole = self.stream.total(self._candidates[0], tolerance, deadline)[1]
         # The margin covers the rounding in a difference of two nearly equal sums.
         return whole + math.log(max(-math.expm1(min(np.logaddexp.reduce(self.scores) - whole, 0)), 0) + 1e-13)
 

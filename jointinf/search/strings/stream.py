@@ -54,11 +54,13 @@ class StringStream(ABC):
         """A good string outside `found`, by a search that proves nothing. It is brief past the deadline."""
 
     @abstractmethod
-    def total(self, least: float, tolerance: float, deadline: Deadline, work: float = WORK) -> tuple[float, float]:
+    def total(
+        self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
+    ) -> tuple[float, float]:
         """Lower and upper bounds on the log of the sum of exp(score) over all strings.
 
         Args:
-            least: The score of some string.
+            best: Some string of the stream; the best one is the quickest.
             tolerance: Stop when the bounds on that string's posterior are this close.
             deadline: When to stop anyway.
             work: After how much work to stop anyway.
@@ -90,7 +92,7 @@ class StringStream(ABC):
         self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
     ) -> tuple[float, float]:
         """Proved lower and upper bounds on a string's posterior among those that the rules allow."""
-        return shares(best.score, *self.total(best.score, tolerance, deadline, work))
+        return shares(best.score, *self.total(best, tolerance, deadline, work))
 
 
 def shares(score: float, lower: float, upper: float) -> tuple[float, float]:

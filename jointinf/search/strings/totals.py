@@ -10,7 +10,7 @@ from jointinf.search.strings import guides, kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import log_of
 from jointinf.search.strings.language import Language
-from jointinf.search.strings.stream import shares
+from jointinf.search.strings.stream import ScoredString, shares
 from jointinf.search.strings.walk import INTERPRETED_TURN, LOG_COST, form
 
 CHEAP = 1_000_000
@@ -27,7 +27,13 @@ COARSEST, FINER = 1e-2, 0.05
 
 
 def total(
-    language: Language, frames: Floats, logs: bool, least: float, tolerance: float, deadline: Deadline, work: float
+    language: Language,
+    frames: Floats,
+    logs: bool,
+    best: ScoredString,
+    tolerance: float,
+    deadline: Deadline,
+    work: float,
 ) -> tuple[float, float]:
     """As `StringStream.total`, without a user's check."""
     plain = guides.plain(language)
@@ -35,6 +41,30 @@ def total(
         exact = next((guide for guide in [plain, *guides.finer(language)] if guide.exact), None)
     cost = math.inf if exact is None else exact.moves.size * len(frames)
     guide = exact if exact and (cost <= CHEAP or (not tolerance and cost <= work)) else plain
+    if tolerance and guide.moves.size * len(frames) > CHEAP and len(best.string) > guides.OPENING:
+        # Where the first characters are plain to see, as an IBAN's country, all other branches count only as a bound.
+        with deadline.paused():
+            branch, others = guides.split(language, best.string[: guides.OPENING])
+        if 2 * len(branch.moves) < len(guide.moves):
+            outside = _backward(others, frames, logs, deadline)[0]
+            if outside <= best.score + math.log(0.8 * tolerance):
+                left = tolerance - math.exp(outside - best.score)
+                lower, upper = _within(language, branch, frames, logs, best.score, left, deadline, work)
+                return lower, float(np.logaddexp(upper, outside))
+    return _within(language, guide, frames, logs, best.score, tolerance, deadline, work)
+
+
+def _within(
+    language: Language,
+    guide: Guide,
+    frames: Floats,
+    logs: bool,
+    least: float,
+    tolerance: float,
+    deadline: Deadline,
+    work: float,
+) -> tuple[float, float]:
+    """Bounds on the total of a language's strings that a guide allows: an exact one, or the pattern or a part of it."""
     whole, rest = _backward(guide, frames, logs, deadline)
     if rest is None:
         return least, whole
@@ -53,7 +83,7 @@ def total(
         low, high = shares(least, lower, upper)
         if high - low <= tolerance or share < 1e-20:
             break
-        kept, dropped, used = _forward(language, frames, logs, rest, lower + math.log(share), deadline, work)
+        kept, dropped, used = _forward(language, guide, frames, logs, rest, lower + math.log(share), deadline, work)
         lower = max(lower, with_misprints(kept))
         upper = max(lower, min(upper, with_misprints(float(np.logaddexp(kept, dropped)))))
         share, work = share * FINER, work - used
@@ -80,7 +110,14 @@ def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> t
 
 
 def _forward(
-    language: Language, frames: Floats, logs: bool, rest: Floats, small: float, deadline: Deadline, work: float
+    language: Language,
+    guide: Guide,
+    frames: Floats,
+    logs: bool,
+    rest: Floats,
+    small: float,
+    deadline: Deadline,
+    work: float,
 ) -> tuple[float, float, int]:
     """The logs of a mass of strings that pass the checks and of a bound on the rest, and the work."""
     steps, passes, firsts, *_ = language.rules
@@ -88,7 +125,7 @@ def _forward(
     states, masses = np.empty((2, room, 1 + len(firsts)), np.int64), np.empty((2, room, frames.shape[1]))
     states[0, 0], masses[0, 0] = [0, *firsts], -math.inf if logs else 0.0
     masses[0, 0, 0] = 0.0 if logs else 1.0
-    sizes, guide = np.array([1, 0]), guides.plain(language)
+    sizes = np.array([1, 0])
     beam = states, masses, sizes, np.full((2 * room + 1, 2), -1)
     t, spent, dropped = 0, 0, -math.inf
     while t < len(frames):
@@ -100,6 +137,6 @@ def _forward(
         t, used, lost = run(frames, logs or None, (guide.moves, guide.spans, steps), rest, beam, t, pace)
         spent, dropped = spent + used * (LOG_COST if logs else 1), float(np.logaddexp(dropped, log_of(lost, logs)))
     last, ends = states[t % 2, : sizes[t % 2]], masses[t % 2, : sizes[t % 2]]
-    passing = language.pattern.accepting[last[:, 0]] & passes[last[:, 1:]].all(1)
+    passing = (guide.final[last[:, 0]] > -math.inf) & passes[last[:, 1:]].all(1)
     ends = ends[passing[:, None] & (np.arange(frames.shape[1]) < guide.spans[last[:, 0], kernels.WIDTH, None])]
     return log_of(float(np.logaddexp.reduce(ends) if logs else ends.sum()), logs), dropped, spent
