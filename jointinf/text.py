@@ -25,7 +25,7 @@ class Text:
         alphabet: The characters that `.`, `\w` and negated classes stand for. Printable ASCII by default.
         ignore: Labels that may be printed and count as the blank, unless the pattern names them.
         aliases: The character that a label counts as.
-        check: Strings for which this is false are not allowed.
+        check: Strings for which this is false are not allowed. It must not raise: python-stdnum's `is_valid` fits.
 
     Example:
         >>> plate = Text(r"[A-Z]{2}\d{3}", name="plate", ignore=" -")

@@ -476,3 +476,33 @@ def test_a_batch_says_which_answers_are_misprints():
 def test_a_slip_in_a_call_on_a_text_gets_advice_that_fits(call, message):
     with pytest.raises(TypeError, match=message):
         call(ji.Text("[01]", name="code"), ji.Frames([[0.2, 0.3, 0.5]], labels=["", "0", "1"]))
+
+
+def test_a_named_backend_leaves_long_lists_to_auto_unless_time_is_limited(monkeypatch, short_lists):
+    monkeypatch.setattr(choosing, "NAMED_LISTS", 0)
+    case = Sum(0)
+    for time_limit, route in (None, "options"), (60, "cpsat"):
+        result = ji.solve(case.model, case.probs, backend="cpsat", time_limit=time_limit)
+        assert (result.backend, result.value(case.all).tolist()) == (route, case.readings[0][1])
+
+
+def test_rules_that_contradict_each_other_are_blamed_however_many_strings_there_are(monkeypatch):
+    monkeypatch.setattr(menu, "MOST", 8)
+    a, b = (ji.Text("[0-3]{1,3}", name=name) for name in "ab")
+    frames = line(np.random.default_rng(0), 5)[0]
+    result = ji.solve(cp.Model(a.number() > b.number(), a.number() < b.number()), {a: frames, b: frames})
+    assert (result.status, result.reason) == ("infeasible", "rules")
+
+
+def test_lists_of_strings_that_do_not_fit_together_get_advice_for_texts():
+    a, b = (ji.Text("[0-3]", name=name) for name in "ab")
+    result = ji.solve(cp.Model(a.number() == b.number()), {a: {"1": 0.9}, b: {"2": 0.9}})
+    assert result.reason == "zeros" and "list more" in result.message and "floor" not in result.message
+
+
+def test_an_empty_list_of_candidates_leaves_only_the_floor(backend):
+    a, b = (cp.intvar(0, TOP, name=name) for name in "ab")
+    model = cp.Model(a + 1 == b)
+    assert ji.solve(model, {a: {5: 0.5}, b: {}}, backend=backend).reason == "zeros"
+    result = ji.solve(model, {a: {5: 0.5}, b: ji.Scores({}, floor=0.01)}, backend=backend)
+    assert (result.value(b), result.score) == (6, pytest.approx(math.log(0.005)))

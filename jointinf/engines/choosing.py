@@ -38,11 +38,22 @@ STEPS, STEPS_AN_OPTION = 400, 3
 LONG_LISTS, LAST_STEPS = 1500, 40_000
 """On more strings than this CP-SAT takes many seconds. So without a time limit `auto` ends after so many steps."""
 
+NAMED_LISTS = 300
+"""On more strings than this a named backend may take minutes. So without a time limit `auto` takes over."""
+
+MANY_ROWS = 6
+"""With more ordinary rows than this, taking their values one by one is a poor search."""
+
 MOST_LISTED, SOME_LISTED = 2048, 512
 """Without a time limit, once an item has so many strings in all, only lists shorter than the second number grow."""
 
 RESERVE = 0.2
 """The share of a time limit that is kept back, to find an answer among the strings that are listed."""
+
+NO_COMBINATION = (
+    "No choice of the strings that the texts' scores allow obeys the rules. One that is not listed is impossible: "
+    "list more, pass the recogniser's Frames, or leave a text without scores, so that the rules spell it."
+)
 
 
 class Outcome(NamedTuple):
@@ -113,18 +124,24 @@ class Choosing:
         answers = Answers(values, [one.verdict for one in found], seconds)
         return self.pipeline.record(evidence, scores, answers).add([one.picks for one in found])
 
-    def _engine(self, listing: Listing, deadline: Deadline) -> Engine:
-        if self.pipeline.backend is not None:
+    def _engine(self, listing: Listing, item: Batch, deadline: Deadline) -> Engine:
+        strings = sum(len(menu.rows) for menu in listing.menus if menu.open) if deadline.remaining() == math.inf else 0
+        if self.pipeline.backend is not None and strings <= NAMED_LISTS:
             with deadline.paused():
                 return plan(listing.rules, self.pipeline.backend)
-        strings = sum(len(menu.rows) for menu in listing.menus if menu.open)
-        if strings > LONG_LISTS and deadline.remaining() == math.inf and not listing.original.n_scorable:
+        if strings > LONG_LISTS and item.observed.sum() <= MANY_ROWS:
             return Search(listing.rules, options.NAME, options.Options(self.shared, listing, LAST_STEPS, TimeUp))
         steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)
         solver: Solver = options.Options(self.shared, listing, steps if self._fits_cpsat else math.inf)
         if self._fits_cpsat:
             solver = Handover(solver, Lazy(lambda: CpSat().compile(listing.rules)))
         return Search(listing.rules, options.NAME, solver)
+
+    def _refuted(self, menus: Sequence[Menu], item: Batch, why: bool) -> Outcome | None:
+        """The verdict that there is no answer whatever the open menus hold, if that is so."""
+        with closing(self._outcomes([menu for menu in menus if not menu.open], item, Goal(), why)) as outcomes:
+            outcome = next(outcomes)
+        return outcome if outcome.verdict.status is Status.INFEASIBLE else None
 
     def _outcomes(self, menus: Sequence[Menu], item: Batch, goal: Goal, why: bool) -> Generator[Outcome, None, None]:
         """The accepted readings of one item, best first, and last the verdict on why there are no more.
@@ -141,7 +158,7 @@ class Choosing:
         ceiling, closed = math.inf, False
         while True:
             listing = Listing(self.lister, menus)
-            batch, engine = listing.batch(item, closed), self._engine(listing, deadline)
+            batch, engine = listing.batch(item, closed), self._engine(listing, item, deadline)
             left = max(deadline.remaining(), 1e-6) + reserve * closed
             own = Goal(listing.targets(goal.unique), goal.time_limit and left, goal.max_rounds)
             peak, observed, start = float(batch.peaks.sum()), batch.observed[0].nonzero()[0], time.perf_counter()
@@ -174,6 +191,9 @@ class Choosing:
                     yield Outcome(values[listing.shift :], listing.picks(values), listing.verdict(verdict))
                     if gap > TOLERANCE:
                         break
+            if closed and not (seen or goal.time_limit) and (proof := self._refuted(menus, item, why)):
+                yield proof
+                return
             if closed:
                 reason = verdict.reason if verdict.reason is Reason.MAX_ROUNDS else Reason.TIME_LIMIT
                 yield Outcome(
@@ -187,6 +207,9 @@ class Choosing:
                 answers = Answers(listing.rules.lowest[None], [verdict], [time.perf_counter() - start])
                 find_reasons(engine, batch, answers, own)
                 verdict = answers.verdicts[0]
+                only_texts = all(menu.is_text for menu in menus) and not item.observed.any()
+                if verdict.reason is Reason.ZEROS and menus and only_texts:
+                    verdict = verdict._replace(message=NO_COMBINATION)
             yield Outcome(None, (), listing.verdict(verdict))
             return
 

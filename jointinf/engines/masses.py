@@ -11,7 +11,7 @@ import numpy as np
 
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.engines import Goal
-from jointinf.engines.choosing import Choosing, widened
+from jointinf.engines.choosing import MANY_ROWS, Choosing, widened
 from jointinf.engines.lone import lone
 from jointinf.engines.pipeline import Pipeline
 from jointinf.engines.plan import plan
@@ -28,9 +28,6 @@ from jointinf.search.strings.stream import shares
 
 STEPS, EXACT_STEPS = 10_000, 200_000
 """The default budget of a search for bounds, and of one for a posterior."""
-
-MANY_ROWS = 6
-"""With more ordinary rows than this, a circuit is tried before the readings are listed one by one."""
 
 EXACT = 1e-9
 

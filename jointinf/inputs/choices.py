@@ -184,6 +184,8 @@ class Chooser:
     def _row(self, variable: Any, scores: Any, item: int) -> Row | None:
         data, floor = (scores.probs, scores.floor) if isinstance(scores, Scores) else (scores, 0.0)
         plain = type(data) is dict and (data is scores or scores.values is None is scores.observed)
+        if plain and not data:
+            return _sorted({}, variable, floor)
         plain = plain and set(map(type, data)) == {int} and set(map(type, data.values())) <= {float, np.float64}
         # The usual row needs no arrays. NaN fails the test of the sum.
         if plain and 0 < sum(data.values()) <= MAX_ROW_SUM and min(data.values()) >= 0:
@@ -222,7 +224,11 @@ def text_scores(text: Text, scores: Any, batched: bool) -> list[Any]:
 
     items = items_of(text, scores) if batched else [scores]
     # Elsewhere None stands for a text that is only given.
-    return [() if item is None else item for item in items]
+    for item, own in enumerate(items):
+        if own is None:
+            where = f" in item {item}" * batched
+            raise TypeError(f"The scores of {text.name}{where} are None. For a line that was not read, pass {{}}.")
+    return items
 
 
 def _cells(data: Any, shape: tuple[int, ...]) -> list[Any] | None:

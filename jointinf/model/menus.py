@@ -34,7 +34,7 @@ class Menu:
         given: The string that the caller gave, if any; `text_allows` says whether the text's own rules allow it.
     """
 
-    open = False
+    open = is_text = False
     top_k: int | None = None
     given: str | None = None
     text_allows = True

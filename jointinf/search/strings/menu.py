@@ -38,6 +38,8 @@ def picked(text: Text, candidate: ScoredString, greedy: str, scores: Any, rank: 
 class Strings(Menu):
     """The strings that a stream has found so far. `parts` names the text's variables in the model."""
 
+    is_text = True
+
     def __init__(
         self, text: Text, scores: Any, given: str | None, parts: Mapping[str, int], item: int | None, top_k: int | None
     ) -> None:
