@@ -17,6 +17,7 @@ from scipy.special import logsumexp
 
 import jointinf as ji
 from jointinf.engines import choosing
+from jointinf.runtime.kernels import Kernel
 from jointinf.search.strings import menu
 
 TOP = 9_999_999
@@ -506,3 +507,11 @@ def test_an_empty_list_of_candidates_leaves_only_the_floor(backend):
     assert ji.solve(model, {a: {5: 0.5}, b: {}}, backend=backend).reason == "zeros"
     result = ji.solve(model, {a: {5: 0.5}, b: ji.Scores({}, floor=0.01)}, backend=backend)
     assert (result.value(b), result.score) == (6, pytest.approx(math.log(0.005)))
+
+
+def test_a_first_call_whose_time_is_up_at_once_still_has_a_finite_gap(monkeypatch):
+    monkeypatch.setattr(Kernel, "for_work", lambda kernel, seconds: kernel.plain)
+    text, (frames, strings) = ji.Text("[0-3]{1,3}", name="text"), line(np.random.default_rng(0))
+    for model in text, cp.Model(text.length > 0):
+        result = ji.solve(model, {text: frames}, time_limit=1e-9)
+        assert math.log(max(strings.values())) - 1e-9 <= result.score + result.stats.gap < math.inf

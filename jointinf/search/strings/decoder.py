@@ -81,7 +81,7 @@ class Decoder(StringStream):
 
     def guess(self, deadline: Deadline, work: float = WORK) -> ScoredString | None:
         # The deadline may have passed before the search had a bound.
-        while self.bound > -math.inf and self._walk.count[STOP] in (FRESH, EMPTY):
+        while self.bound == math.inf or (self.bound > -math.inf and self._walk.count[STOP] in (FRESH, EMPTY)):
             self._turn(1, 1, deadline)
         walk, frames = copy.copy(self._walk), len(self._probs)
         descent = min(self._language.most or frames, frames) * frames * len(self._language.codes) * LOG_COST
