@@ -515,3 +515,13 @@ def test_a_first_call_whose_time_is_up_at_once_still_has_a_finite_gap(monkeypatc
     for model in text, cp.Model(text.length > 0):
         result = ji.solve(model, {text: frames}, time_limit=1e-9)
         assert math.log(max(strings.values())) - 1e-9 <= result.score + result.stats.gap < math.inf
+
+
+def test_the_rules_compute_a_smudged_number_that_is_far_down_its_list(backend, monkeypatch):
+    monkeypatch.setattr(menu, "MOST", 8)
+    a, b = (ji.Text("[0-3]{1,3}", name=name) for name in "ab")
+    frames, strings = line(np.random.default_rng(0))
+    rare = min([string for string in strings if len(str(int(string))) == 3], key=strings.get)
+    result = ji.solve(cp.Model(a.number() == b.number()), {a: {rare: 1.0}, b: frames}, backend=backend)
+    assert (result.status, result.value(b)) == ("feasible", rare)
+    assert result.score == pytest.approx(math.log(strings[rare]))

@@ -156,6 +156,7 @@ class Choosing:
             menu.start(deadline)
         seen: set[bytes] = set()
         ceiling, closed = math.inf, False
+        wanted: dict[Menu, tuple[int, ...]] = {}
         while True:
             listing = Listing(self.lister, menus)
             batch, engine = listing.batch(item, closed), self._engine(listing, item, deadline)
@@ -177,6 +178,8 @@ class Choosing:
                     first = next((one for one in readings if listing.unlisted(one)), None) if growing else None
                     if first is not None:
                         short = listing.unlisted(first)
+                        if values is not None and len(short) == 1:
+                            wanted[short[0]] = tuple(values[listing.shift :].take(short[0].variables).tolist())
                         if verdict.status is Status.OPTIMAL:
                             ceiling = peak - _cost(listing, batch, observed, first)
                         break
@@ -202,6 +205,9 @@ class Choosing:
                 return
             if short or (verdict.reason is Reason.TIME_LIMIT and any(menu.open for menu in menus)):
                 closed = not widened(short, menus, deadline)
+                # The rules may have computed what one smudged line must say, far down its list.
+                for menu, row in wanted.items() if closed else ():
+                    menu.add(row)
                 continue
             if why:
                 answers = Answers(listing.rules.lowest[None], [verdict], [time.perf_counter() - start])

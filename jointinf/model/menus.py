@@ -70,6 +70,9 @@ class Menu:
         """List more options. False if a limit allows none."""
         return False
 
+    def add(self, row: tuple[int, ...]) -> None:
+        """List, out of turn, an option of the rest that gives `variables` these values, if one is easy to find."""
+
     def rest_mass(self, tolerance: float, deadline: Deadline) -> float:
         """For an open menu, an upper bound on the log of the sum of exp(score) over the options not listed."""
         return self.rest

@@ -1,6 +1,6 @@
 """A text's CPMpy variables: the constraints that tie them together, and their values for a string."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 MAX_DIGITS = 18
 """Most digits of `Text.number()`: more do not fit a solver's integers."""
+
+MAX_PREFIXES = 1_000
+"""How far the search for the strings of one number goes."""
 
 _ZERO, _NINE, _MINUS = map(ord, "09-")
 
@@ -74,6 +77,18 @@ class Spelling:
                 if number_of(shorter) == number and self.text.language.price(shorter) == 0:
                     return self.shortest(shorter)
         return string
+
+    def strings(self, number: int) -> Iterator[str]:
+        """Some matches of the pattern that have this number, shortest first."""
+        language, digits = self.text.language, str(abs(number)).lstrip("0")
+        queue = [("", 0, 0)]
+        for string, state, used in queue:
+            if language.pattern.accepting[state] and number_of(string) == number:
+                yield string
+            for character, to in zip(language.characters, language.pattern.moves[state].tolist(), strict=True):
+                skipped = not "0" <= character <= "9" or (character == "0" and not used)
+                if to >= 0 and len(queue) < MAX_PREFIXES and (skipped or digits.startswith(character, used)):
+                    queue.append((string + character, to, used + (not skipped)))
 
     def string(self, value: Callable[[Any], int]) -> str:
         """The string that `chars` holds, given the value of a variable."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class Strings(Menu):
         stream.found = stream.found or allowed(self.text, {string: 1.0})
         self.text_allows = bool(stream.found)
         if self._source is not None and stream.found:
-            found = stream.found[0]._replace(log_likelihood=self._source.likelihood(stream.found[0].string))
+            found = self._scored(stream.found[0])
             stream.found = [found] * (found.score > -math.inf)
         return stream
 
@@ -91,12 +92,26 @@ class Strings(Menu):
             stream.extend(self._wanted, deadline, TURNS[0])
         else:
             self._wanted, guess = MOST_TIMED, None if stream.found else stream.guess(deadline, work)
-        self._candidates = found = [*stream.found, *([guess] if guess and not stream.found else [])]
-        self.keys, self.scores = [one.string for one in found], [one.score for one in found]
-        self.rows = [self.row(one.string) for one in found]
+        self._list([*stream.found, *([guess] if guess and not stream.found else [])])
         self.rest = min([stream.bound, *[one.score for one in stream.found[-1:]]])
         self.open = self.rest > -math.inf and (self.top_k is None or len(stream.found) < self.top_k)
-        return len(found) > had or not self.open
+        return len(self._candidates) > had or not self.open
+
+    def add(self, row: tuple[int, ...]) -> None:
+        if self.open and self.top_k is None and self._parts == [f"{self.name}.number"]:
+            unlisted = [one for one in islice(self.text.spelling.strings(row[0]), FIRST) if one not in self.keys]
+            new = [self._scored(one) for one in allowed(self.text, dict.fromkeys(unlisted, 1.0))]
+            # Those that are listed keep their places, by which the readings given so far are known.
+            self._list([*self._candidates, *[one for one in new if one.score > -math.inf]])
+
+    def _scored(self, one: ScoredString) -> ScoredString:
+        assert self._source is not None
+        return one._replace(log_likelihood=self._source.likelihood(one.string))
+
+    def _list(self, found: Sequence[ScoredString]) -> None:
+        self._candidates = found
+        self.keys, self.scores = [one.string for one in found], [one.score for one in found]
+        self.rows = [self.row(one.string) for one in found]
 
     @property
     def floored(self) -> bool:
