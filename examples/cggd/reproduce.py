@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=positive, default=4)
     parser.add_argument("--boards", type=positive, default=5000)
     parser.add_argument("--epochs", type=positive, help="in place of each experiment's own budget")
+    parser.add_argument("--rate", type=float, help="in place of each experiment's own peak rate")
     parser.add_argument("--out", type=Path, default=Path("out/cggd"), help="finished runs here are not repeated")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=positive, default=1)
@@ -74,6 +75,7 @@ def main() -> None:
         parser.error(f"{error.filename} is missing. See docs/cggd-results.md, or choose with --only.")
     for name, experiment in experiments.items():
         experiment = replace(experiment, epochs=args.epochs or experiment.epochs)
+        experiment = replace(experiment, peak_rate=args.rate or experiment.peak_rate)
         if name == "sudoku":
             runs = sudoku.compare(experiment, boards, args.seeds, args.out, args.device)
             title, table = f"Visual sudoku: {len(boards.givens)} boards", sudoku.table(runs)
