@@ -83,6 +83,14 @@ def test_gradcheck_passes_for_logits_and_any_shape_of_weights(shape):
     assert torch.autograd.gradcheck(lambda x, w: nn.log_prob(tagger(4), x, labels, weights={"moves": w}), inputs)
 
 
+def test_one_items_large_weights_leave_the_others_exact():
+    logits, moves = randn(2, 4, 3), randn(2, 1, 3, 3, seed=1).detach()
+    before = nn.log_evidence(tagger(4), logits, weights={"moves": moves})
+    moves[1] = 1e30
+    after = nn.log_evidence(tagger(4), logits, weights={"moves": moves})
+    assert after.tolist() == pytest.approx([before[0].item(), 3e30])
+
+
 @pytest.mark.parametrize("k", [None, 200])
 @pytest.mark.parametrize("scale", [1, 300])
 def test_a_mask_removes_places_and_all_lengths_share_one_table(scale, k):

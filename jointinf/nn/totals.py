@@ -52,8 +52,10 @@ class _Table:
             raw = work.weights[tie.key]
             weights = read_weights(tie.factor, as_array(raw) if hasattr(raw, "detach") else raw, work.n_items)
         assert weights is not None
-        self.peak = peak if (peak := weights.max()) > -math.inf else 0.0
-        self.costs = self.peak - weights
+        # An item with a table of its own has its own peak, so that another's large weights do not round its own away.
+        peaks = weights.max(tuple(range(-min(len(tie.shape), weights.ndim), 0)), keepdims=True)
+        peaks[peaks == -math.inf] = 0
+        self.peaks, self.costs = peaks.ravel(), peaks - weights
         self._shape = weights.shape
         size = math.prod(weights.shape[-len(tie.shape) :])
         self.shares = np.zeros((copies, work.n_items, size)) if training else None
@@ -106,7 +108,7 @@ def totals(work: Work, learnt: list[Any], k: int | None, training: bool) -> Tota
                 tables[name] = _Table(tie, work, copies, training and name in learnt)
             _add(costs, tie, tables[name].costs)
             if copies == 1:
-                logs[0, items] += tables[name].peak * tie.n_places
+                logs[0, items] += tables[name].peaks * tie.n_places
         found, shares = _weigh(share, flat, observed, k, training)
         logs[:, items] += found.reshape(shape[:2])
         if training:
