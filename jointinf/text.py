@@ -104,14 +104,17 @@ class Text:
         """
         return self.spelling.number
 
-    def matches(self, string: str) -> bool:
-        """Whether a string, as printed, matches the pattern, whatever the checks say."""
-        return language(self._definition._replace(checks=(), misprint=0.0)).price(self.language.normalised(string)) == 0
-
     def allows(self, string: str) -> bool:
         """Whether a string, as printed, matches the pattern and passes the checks."""
-        string = self.language.normalised(string)
-        return self.language.price(string) == 0 and (self.check is None or bool(self.check(string)))
+        return self.unmet(self.language.normalised(string)) is None
+
+    def unmet(self, value: str) -> str | None:
+        """The rule that a string breaks, in words, or None. It is taken as a value: no alias is replaced in it."""
+        if not self.language.matches(value):
+            return f"{self.name} matches its pattern"
+        if self.language.price(value) > 0 or (self.check is not None and not self.check(value)):
+            return f"{self.name} passes its check"
+        return None
 
     def __hash__(self) -> int:
         return hash(self._identity)

@@ -360,6 +360,13 @@ def test_explain_blames_the_other_texts_or_the_texts_own_rules():
     assert second.lines() == ["rule: cash matches its pattern"]
 
 
+def test_explain_does_not_replace_aliases_twice():
+    price, paid = (ji.fields.amount(name=name, digits=6, thousands=".") for name in ("price", "paid"))
+    problem = ji.compile(cp.Model(price.number() == paid.number()), [price, paid])
+    (cause,) = problem.explain([{"1,00": 0.6, "7,00": 0.3}, {"7,00": 0.9}]).causes
+    assert list(cause.conflict.constraints) == [0]
+
+
 def test_two_texts_of_one_name_are_refused():
     one, other = ji.fields.amount(), ji.fields.amount()
     calls = [

@@ -10,6 +10,7 @@ import pytest
 import torch
 from stdnum import ean, iban
 
+import jointinf as ji
 from jointinf import fields
 from jointinf.deadline import Deadline
 from jointinf.errors import TooLargeError
@@ -18,7 +19,7 @@ from jointinf.fields.field import Field
 from jointinf.frames import Frames
 from jointinf.runtime import kernels as runtime
 from jointinf.search.strings import decoder, guides, totals, walk
-from jointinf.search.strings.entry import best_of_each, items_of, strings
+from jointinf.search.strings.entry import items_of, strings
 from jointinf.text import Text
 
 NEVER = Deadline()
@@ -270,14 +271,16 @@ def test_a_batch_gives_what_single_calls_give(compiled):
     items = items_of(text, Frames(logits=padded, labels=CHARACTERS, lengths=list(map(len, lines))))
     items.insert(2, {"nl91 abna 0417 1643 00": 0.5})
     expected = [strings(text, scores).best(NEVER) for scores in items]
-    assert best_of_each(text, items) == expected
+    results = ji.compile(text).solve_batch(items)
+    assert [own.value(text) for own in list(results)[:9]] == [outcome.candidate.string for outcome in expected[:9]]
+    assert results.status.tolist() == [outcome.status for outcome in expected]
     assert [outcome.status for outcome in expected] == ["optimal"] * 9 + ["infeasible"]
 
 
 def test_a_fault_in_a_batch_names_its_item():
     lines = [Frames(np.full((20, 11), value), labels=DIGITS) for value in (1 / 11, math.nan)]
-    with pytest.raises(ValueError, match="Frame 0 of ean13 in item 6 holds NaN"):
-        best_of_each(fields.ean13(), lines, work=1000, first=5)
+    with pytest.raises(ValueError, match="Frame 0 of ean13 in item 1 holds NaN"):
+        ji.compile(fields.ean13()).solve_batch(lines)
 
 
 def test_listed_strings_are_normalised_added_up_and_filtered():

@@ -121,9 +121,8 @@ class Explainer:
     def _cause(self, result: Result, correction: Correction, kept: dict[str, int], changed: dict[str, int]) -> Cause:
         """Blame the readings that the classifier got its way on, and other corrections only where that fails."""
         subject, menus = correction.variable, self._menus
-        if isinstance(subject, Text) and not subject.allows(correction.predicted):
-            rule = "passes its check" if subject.matches(correction.predicted) else "matches its pattern"
-            return Cause(correction, Conflict({len(self._rules.texts): f"{subject.name} {rule}"}))
+        if isinstance(subject, Text) and (rule := subject.unmet(correction.predicted)):
+            return Cause(correction, Conflict({len(self._rules.texts): rule}))
         choice, own = self._setting(menus[subject.name], correction.predicted), set(menus[subject.name].variables)
         scopes = [scope for c in self._rules.constraints if not own.isdisjoint(scope := c.scope)]
         near = {other for scope in scopes for other in scope}

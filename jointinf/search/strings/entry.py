@@ -1,14 +1,12 @@
-"""Open the stream of a text's strings, or find the best string of each item of a batch."""
+"""Open the stream of a text's strings, and split a batch into its items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from jointinf.deadline import Deadline
 from jointinf.frames import Frames
-from jointinf.search.strings.batch import easy
 from jointinf.search.strings.decoder import Decoder
 from jointinf.search.strings.listed import Listed
-from jointinf.search.strings.stream import WORK, Outcome, StringStream
+from jointinf.search.strings.stream import StringStream
 from jointinf.text import Text
 
 
@@ -41,13 +39,3 @@ def items_of(text: Text, scores: Any) -> list[Any]:
         )
     # A model's output for one image may keep its item axis.
     return [part.split()[0] if isinstance(part, Frames) and part.items == 1 else part for part in scores]
-
-
-def best_of_each(
-    text: Text, items: Sequence[Any], time_limit: float | None = None, work: float = WORK, first: int = 0
-) -> list[Outcome]:
-    """`strings(text, scores).best(...)` for each item. The limits are an item's, and errors count from `first`."""
-    return [
-        Outcome("optimal", candidate) if candidate else strings(text, scores, item).best(Deadline(time_limit), work)
-        for item, (scores, candidate) in enumerate(zip(items, easy(text, items, work), strict=True), first)
-    ]

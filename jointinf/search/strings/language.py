@@ -83,9 +83,13 @@ class Language:
         """A string without what is ignored, and with its aliases replaced."""
         return self._replaced.sub(lambda match: self.counts_as[match[0]], printed)
 
+    def matches(self, string: str) -> bool:
+        """Whether a normalised string fits the pattern, whatever the checks say."""
+        return self._accepts(self.pattern, string)
+
     def price(self, string: str) -> float:
         """The nats that a normalised string pays: 0, `penalty` if it fails a check, or infinity off the pattern."""
-        if not self._accepts(self.pattern, string):
+        if not self.matches(string):
             return math.inf
         return 0.0 if all(self._accepts(machine, string) for machine in self.machines) else self.penalty
 
