@@ -14,10 +14,18 @@ import sudoku
 import wide
 from matplotlib.figure import Figure
 
+
+def training(data):
+    """Imported late, so that no other suite runs beside torch."""
+    from training import training
+
+    return training(data)
+
+
 # The first suites start without Numba in this process, so that their first calls are a new user's.
 SUITES = [sudoku.satnet, sudoku.seventeen, sudoku.scale, circuits.circuits, ocr.ocr, candidates.receipts, calls.calls]
 SUITES += [structured.documents, structured.tags, structured.tree, structured.matching, factors.cora, factors.graphs]
-SUITES += [wide.wide, confidence.confidence]
+SUITES += [wide.wide, confidence.confidence, training]
 MARKERS = {
     "auto": "o",
     "auto, batch": "D",

@@ -42,7 +42,7 @@ def wrong_shape(members: Sequence[Any], shape: tuple[int, ...], found: tuple[int
     expected = ", ".join(["items"] * batched + [str(axis) for axis in shape] + ["columns"])
     item = found[batched:]
     if not batched and len(found) == len(shape) + 2 and found[1:-1] == shape:
-        advice = "For several items use solve_batch or posterior_batch; for one, drop the first axis."
+        advice = "For several items use solve_batch, posterior_batch or confidence_batch; for one, drop the first axis."
     elif batched and found[:-1] == shape:
         advice = "Give them a leading item axis, also for a single item."
     elif is_table(members, item):

@@ -141,7 +141,7 @@ def _complaint(rows: Floats, block: Block, sound: bool) -> tuple[int, str]:
     """The first row that is refused, and why."""
     skip = (
         "If the place exists but was not read, turn it off with Scores(..., observed=...). "
-        "If it is padding, remove it with the mask of solve_ragged or posterior_ragged."
+        "If it is padding, remove it with the mask of solve_ragged, posterior_ragged or jointinf.nn."
     )
     if sound:
         return int(_uniform(rows, block).argmax()), (
