@@ -90,11 +90,13 @@ def train_deep(train: Digits, validation: Digits, path: Path, seed: int, epochs:
     optimizer = torch.optim.AdamW(net.parameters(), weight_decay=0.08, fused=True)
     steps = epochs * -(-len(train.labels) // size)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, total_steps=steps, pct_start=0.1)
+    # An older processor emulates bfloat16, at a small part of float32's speed.
+    narrow = torch.backends.cpu.get_cpu_capability() == "AVX512"
     for epoch in range(1, epochs + 1):
         net.train()
         for images, labels in batches(train, size):
             distorted = distort(images)
-            with torch.autocast("cpu", torch.bfloat16):
+            with torch.autocast("cpu", torch.bfloat16, enabled=narrow):
                 logits = net(distorted)
             step(optimizer, logits, labels)
             schedule.step()
