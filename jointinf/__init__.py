@@ -13,7 +13,6 @@ except ImportError as error:
         "Run: pip install 'highspy!=1.15.1'"
     ) from error
 
-from jointinf import fields
 from jointinf.backend import Backend
 from jointinf.errors import BackendError, NoSolutionError, TooLargeError
 from jointinf.factors import Factor, Soft
@@ -34,7 +33,7 @@ from jointinf.scores import Scores
 from jointinf.text import Text
 
 if TYPE_CHECKING:
-    from jointinf import rules
+    from jointinf import fields, rules
     from jointinf.classifier import OnnxClassifier
 
 __all__ = [
@@ -76,6 +75,6 @@ def __getattr__(name: str) -> Any:
     """Load the parts that solving does not need on first use."""
     if name == "OnnxClassifier":
         return import_module("jointinf.classifier").OnnxClassifier
-    if name in ("rules", "calibration", "cggd", "nn"):
+    if name in ("rules", "fields", "calibration", "cggd", "nn"):
         return import_module(f"jointinf.{name}")
     raise AttributeError(f"module 'jointinf' has no attribute {name!r}")

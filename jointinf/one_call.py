@@ -15,7 +15,8 @@ from jointinf.factors import Factor, listed_factors
 from jointinf.inputs.forms import Pair, pairs
 from jointinf.inputs.request import Options, Parsed
 from jointinf.labels import labels_of
-from jointinf.model.catalogue import check_variables, flatten, named_array
+from jointinf.model.catalogue import check_variables, named_array
+from jointinf.model.members import flatten
 from jointinf.model.snapshot import check_model, model_variables
 from jointinf.model.variants import Variants
 from jointinf.problem import Problem, compile, refuse_slips

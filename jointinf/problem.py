@@ -17,7 +17,7 @@ from jointinf.frames import Frames
 from jointinf.inputs.choices import lists_candidates
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.request import Options, Parsed, Reader, whole_number
-from jointinf.model.catalogue import flatten
+from jointinf.model.members import flatten
 from jointinf.model.variants import Variant, Variants
 from jointinf.results.confidence import Confidence, Confidences
 from jointinf.results.explanation import Explanation

@@ -242,6 +242,16 @@ def test_a_refusal_for_too_many_clauses_advises_what_fits_the_call(monkeypatch, 
 
 
 def test_importing_loads_no_solver_and_no_heavy_extra():
-    heavy = ["torch", "onnxruntime", "matplotlib", "scipy", "joblib", "tqdm", "numba", "jointinf_cpsat"]
+    heavy = [
+        "torch",
+        "onnxruntime",
+        "matplotlib",
+        "scipy",
+        "joblib",
+        "tqdm",
+        "numba",
+        "jointinf_cpsat",
+        "jointinf.fields",
+    ]
     done = python(f"import sys, jointinf; print([name for name in {heavy} if name in sys.modules])", text=True)
     assert done.stdout.strip() == "[]"

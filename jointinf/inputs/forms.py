@@ -7,7 +7,7 @@ import numpy as np
 from cpmpy.expressions.core import Expression
 
 from jointinf.inputs.tables import is_xarray
-from jointinf.model.catalogue import flatten
+from jointinf.model.members import flatten
 from jointinf.text import Text
 
 

@@ -18,7 +18,7 @@ from jointinf.inputs.given import read_given
 from jointinf.inputs.sequences import Group
 from jointinf.inputs.unpack import Unpacker
 from jointinf.inputs.weights import tables_for
-from jointinf.model.catalogue import flatten
+from jointinf.model.members import flatten
 from jointinf.model.snapshot import Snapshot
 from jointinf.model.spelling import owner
 from jointinf.text import Text

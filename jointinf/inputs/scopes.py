@@ -9,7 +9,7 @@ from cpmpy.expressions.core import Expression
 
 from jointinf.errors import TooLargeError
 from jointinf.labels import labels_of, spoken
-from jointinf.model.catalogue import flatten
+from jointinf.model.members import flatten
 from jointinf.runtime.arrays import Bools
 from jointinf.runtime.limits import MAX_SCORED_DOMAIN
 

@@ -15,7 +15,7 @@ from jointinf.inputs.forms import pairs
 from jointinf.inputs.names import Target
 from jointinf.inputs.unpack import UnevenRows, Unpacked, Unpacker
 from jointinf.labels import Labels, labels_of
-from jointinf.model.catalogue import flatten
+from jointinf.model.members import flatten
 from jointinf.runtime.arrays import Bools, stack
 from jointinf.scores import Scores
 

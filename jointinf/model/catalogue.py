@@ -12,25 +12,12 @@ from cpmpy.expressions.core import Expression
 
 from jointinf.labels import Labels, labels_of, spoken
 from jointinf.model.expressions import evaluate
+from jointinf.model.members import flatten
 from jointinf.model.private import Negation, Variable
 from jointinf.model.scan import Scanner, name_clash
 from jointinf.model.spelling import owner
 from jointinf.runtime.arrays import Ints
 from jointinf.text import Text
-
-
-def flatten(variables: Any) -> tuple[list[Any], tuple[int, ...]]:
-    """The members and the shape of a variable, an array or nested lists. Uneven lists count as one row."""
-    if isinstance(variables, Expression | Text):
-        return [variables], ()
-    if isinstance(variables, list | tuple) and not all(isinstance(part, Expression) for part in variables):
-        parts = [flatten(part) for part in variables]
-        members, shapes = [member for part, _ in parts for member in part], {shape for _, shape in parts}
-        return members, (len(parts), *shapes.pop()) if len(shapes) == 1 else (len(members),)
-    if isinstance(variables, np.ma.MaskedArray) and np.ma.is_masked(variables):
-        raise TypeError("An array of variables cannot be masked. Select the ones that you mean: variables[keep].")
-    array = np.asarray(variables, dtype=object)
-    return array.ravel().tolist(), array.shape
 
 
 def check_variables(members: Sequence[Any]) -> None:

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from jointinf.errors import NoSolutionError, TooLargeError
-from jointinf.model.catalogue import Catalogue, flatten
+from jointinf.model.catalogue import Catalogue
 from jointinf.model.form import Rules
+from jointinf.model.members import flatten
 from jointinf.model.spelling import owner
 from jointinf.results.result import Result
 from jointinf.results.results import Results

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from cpmpy.expressions.core import Expression
 
-from jointinf.model.catalogue import Catalogue, flatten
+from jointinf.model.catalogue import Catalogue
+from jointinf.model.members import flatten
 from jointinf.model.menus import Pick
 from jointinf.model.scan import Scanner
 from jointinf.model.spelling import owner, string_of

@@ -7,7 +7,7 @@ import numpy as np
 from cpmpy.expressions.core import Expression
 
 from jointinf.labels import RULED, Labels, labels_of, misplaced
-from jointinf.model.catalogue import flatten
+from jointinf.model.members import flatten
 from jointinf.model.private import Variable
 
 Moves: TypeAlias = list[tuple[int, int, int]]

@@ -1,7 +1,7 @@
 """Find backends by name, loading each on first use."""
 
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from pkgutil import resolve_name
 from typing import Any
 
 from jointinf.backend import Backend
@@ -20,12 +20,18 @@ BUILT_IN = {
 @cache
 def adapter(name: str) -> Any:
     """The class registered under a name."""
-    entries = [EntryPoint(name, BUILT_IN[name], GROUP)] if name in BUILT_IN else entry_points(group=GROUP, name=name)
-    for entry in entries:
-        # A native module whose import is cut short may never load again in this process.
-        with holding_ctrl_c():
-            return entry.load()
-    raise ValueError(f"There is no backend called {name!r}. Choose one of {', '.join(_names())}.")
+    if (target := BUILT_IN.get(name) or _plugins().get(name)) is None:
+        raise ValueError(f"There is no backend called {name!r}. Choose one of {', '.join(_names())}.")
+    # A native module whose import is cut short may never load again in this process.
+    with holding_ctrl_c():
+        return resolve_name(target) if isinstance(target, str) else target.load()
+
+
+def _plugins() -> dict[str, Any]:
+    """The entry points of other packages. Their reader is slow to import, and the built-in backends do not need it."""
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry for entry in entry_points(group=GROUP)}
 
 
 def resolve(backend: str | Backend) -> Backend | None:
@@ -47,7 +53,7 @@ def available_backends() -> list[str]:
 
 
 def _names() -> list[str]:
-    return list(dict.fromkeys(["auto", *BUILT_IN, *sorted(entry_points(group=GROUP).names)]))
+    return list(dict.fromkeys(["auto", *BUILT_IN, *sorted(_plugins())]))
 
 
 def _runs(name: str) -> bool:
