@@ -94,3 +94,4 @@ def receipts(data):
     np.testing.assert_allclose(*optima, atol=1e-4)
     target("receipts, against CP-SAT with index variables", means[1] / means[0], 3)
     target("receipts, compiling", compiling, 50, " ms", at_most=True)
+    return {}
