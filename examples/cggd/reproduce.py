@@ -53,7 +53,7 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the data folder; see docs/cggd-results.md")
-    names = [*EXPERIMENTS, "sudoku"]
+    names = list(EXPERIMENTS)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=positive, default=4)
     parser.add_argument("--boards", type=positive, default=5000)
@@ -69,7 +69,7 @@ def main() -> None:
 
     # Read everything first, so that a missing file does not surface half an hour in.
     try:
-        experiments = {name: EXPERIMENTS["mnist" if name == "sudoku" else name](args.data) for name in args.only}
+        experiments = {name: EXPERIMENTS[name](args.data) for name in args.only}
         boards = sudoku.satnet(args.data, args.boards) if "sudoku" in args.only else None
     except FileNotFoundError as error:
         parser.error(f"{error.filename} is missing. See docs/cggd-results.md, or choose with --only.")
