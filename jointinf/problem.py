@@ -302,3 +302,10 @@ def inner_parts(problem: Problem) -> tuple[Reader, Pipeline]:
     """For jointinf's own modules: what checks a problem's arguments, and what solves it."""
     compiled = problem._compiled(Variant(spelt=problem._parts[0].texts))
     return compiled.reader, compiled.pipeline
+
+
+def built(problem: Any) -> Problem:
+    """What a user's `build` function returned, checked."""
+    if not isinstance(problem, Problem):
+        raise TypeError(f"build must return a Problem, from compile(), not {type(problem).__name__}.")
+    return problem

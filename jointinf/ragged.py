@@ -8,7 +8,7 @@ import cpmpy as cp
 
 from jointinf.inputs.request import Options
 from jointinf.inputs.sequences import Group, grouped
-from jointinf.problem import Problem, compile
+from jointinf.problem import Problem, built, compile
 from jointinf.results.posterior import Empty, Posterior
 from jointinf.results.result import Result
 from jointinf.runtime.progress import progress_bar
@@ -73,10 +73,7 @@ def _batches(
 
     @cache
     def problem_for(length: int) -> Problem:
-        problem = build(length) if length else compile(cp.Model(), [])
-        if not isinstance(problem, Problem):
-            raise TypeError(f"build must return a Problem, from compile(), not {type(problem).__name__}.")
-        return problem
+        return built(build(length)) if length else compile(cp.Model(), [])
 
     for group in grouped(items, mask, lambda length: problem_for(length).variables):
         yield problem_for(group.length), group, options if group.length else Options()

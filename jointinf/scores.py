@@ -50,3 +50,8 @@ class Scores:
         kind, data = ("logits", self.logits) if self.probs is None else ("probs", self.probs)
         shape = f" of shape {tuple(data.shape)}" if hasattr(data, "shape") else ""
         return f"Scores({kind}{shape}, values={self.values!r})"
+
+
+def raw_of(scores: Scores) -> Any:
+    """The probabilities or the logits, whichever were given."""
+    return scores.logits if scores.probs is None else scores.probs

@@ -17,7 +17,7 @@ from jointinf.model.form import Rules
 from jointinf.model.menus import Menu
 from jointinf.model.snapshot import too_wide
 from jointinf.model.variants import WIDE
-from jointinf.scores import Scores
+from jointinf.scores import Scores, raw_of
 from jointinf.text import Text
 
 
@@ -66,7 +66,7 @@ def lists_candidates(data: Any) -> bool:
     if isinstance(data, Scores):
         if data.values is not None:
             return len(data.values) <= WIDE
-        data = data.logits if data.probs is None else data.probs
+        data = raw_of(data)
     while isinstance(data, list | tuple) and data:
         data = data[0]
     return isinstance(data, Mapping) and len(data) <= WIDE
@@ -138,7 +138,7 @@ class Chooser:
         """Each member's own scores, for all items in a batch. None if they are one table of numbers."""
         data = pair.data
         if isinstance(data, Scores) and not any(isinstance(member, Text) for member in pair.members):
-            data = data.logits if data.probs is None else data.probs
+            data = raw_of(data)
         if not pair.shape:
             return [data]
         if self._batched:

@@ -17,7 +17,7 @@ from jointinf.inputs.unpack import UnevenRows, Unpacked, Unpacker
 from jointinf.labels import Labels, labels_of
 from jointinf.model.members import flatten
 from jointinf.runtime.arrays import Bools, stack
-from jointinf.scores import Scores
+from jointinf.scores import Scores, raw_of
 
 _NOT_A_MASK = "mask must hold Booleans, or zeros and ones, with a row for each item: true for the places to keep."
 
@@ -113,7 +113,7 @@ def _from_list(items: list[Any], mask: Any, layout: Callable[[int], Any]) -> Ite
             raise ValueError(f"mask must have a row for each of the {len(items)} items.")
     for index, entry in enumerate(items):
         source = _as_scores(entry)
-        raw = _raw(source)
+        raw = raw_of(source)
         if type(raw) is np.ndarray and raw.ndim and not raw.dtype.names and mask is None and source.observed is None:
             yield _Item(raw, None, None, source)
             continue
@@ -145,14 +145,10 @@ def _as_scores(data: Any) -> Scores:
     return data if isinstance(data, Scores) else Scores(data)
 
 
-def _raw(scores: Scores) -> Any:
-    return scores.logits if scores.probs is None else scores.probs
-
-
 def _read(source: Scores, target: Target, unpacker: Unpacker, what: str) -> _Item:
     classes = source.values if isinstance(source.values, Labels) else labels_of(next(iter(target.members), None))
     try:
-        numbers, names = unpacker.unpack(_raw(source), target._replace(scores=True, classes=classes))
+        numbers, names = unpacker.unpack(raw_of(source), target._replace(scores=True, classes=classes))
     except UnevenRows:
         listed = " For items of different lengths, pass a list with one Scores for each." * target.batched
         raise ValueError(f"The rows of {what} differ in length. {ONE_WIDTH}{listed}") from None

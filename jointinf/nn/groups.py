@@ -16,7 +16,7 @@ from jointinf.model.objective import Given
 from jointinf.model.private import Variable
 from jointinf.nn.arguments import Head, flags, numbers_of
 from jointinf.nn.wiring import Wiring, wired
-from jointinf.problem import Problem, inner_parts
+from jointinf.problem import Problem, built, inner_parts
 from jointinf.runtime.arrays import Bools, Ints, as_array
 from jointinf.scores import Scores
 
@@ -140,8 +140,7 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
         return _read(reader, Group(0, 0, indices, *both), options)
 
     for length, count in zip(sizes.tolist(), counts.tolist(), strict=True):
-        if not isinstance(problem := build(length), Problem):
-            raise TypeError(f"build must return a Problem, from compile(), not {type(problem).__name__}.")
+        problem = built(build(length))
         readers.append((problem, items[:count], slice(row, row + length * count)))
         del items[:count]
         row += length * count
