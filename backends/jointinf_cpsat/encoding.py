@@ -12,6 +12,7 @@ from ortools.sat.python.cp_model import Domain
 from jointinf.errors import TooLargeError
 from jointinf.model.completion import essential
 from jointinf.model.form import AllDifferent, Linear, Literal, Native, Product, Rules, offsets
+from jointinf.model.natives import decomposed
 from jointinf.optimiser import Query
 from jointinf.runtime.arrays import Ints
 from jointinf.sat.encoder import Encoder
@@ -32,7 +33,7 @@ class Encoding(Encoder):
     advice = "Narrow the domains. If it is a table or an automaton, backend='minizinc' takes it without clauses."
 
     def __init__(self, rules: Rules) -> None:
-        super().__init__(rules)
+        super().__init__(rules := decomposed(rules, keep=("circuit", "cumulative")))
         if (position := overflowing(rules)) is not None:
             raise TooLargeError(
                 f"{rules.blame(position)} can overflow CP-SAT's 64-bit integers. "

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointinf.deadline import holding_ctrl_c
 from jointinf.engines.sweep import Sweep, is_ban, unbanned
-from jointinf.model.form import AllDifferent, Constraint, Linear, Rules
+from jointinf.model.form import AllDifferent, Constraint, Linear, Native, Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
 SPARSEST = 20
@@ -33,6 +33,11 @@ class Assignment(Sweep):
             pairs = {frozenset(c.scope) for c in others if len(c.scope) == 2}
             whole = any(len(c.scope) == n for c in others) or (n > 2 and len(pairs) == n * (n - 1) // 2)
             return cls(rules, list(range(min(rules.lower), max(rules.upper) + 1))) if whole else None
+        if len(others) == 1 and isinstance(only := others[0], Native):
+            if only.kind != "distinct" or len(only.scope) < n:
+                return None
+            singles = [value for value in range(min(rules.lower), max(rules.upper) + 1) if value not in only.exempt]
+            return cls(rules, singles) if singles else None
         singles = []
         for constraint in others if len(others) > 2 else ():
             if (value := _taken_once(rules, constraint)) is None:

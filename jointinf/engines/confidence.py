@@ -90,7 +90,7 @@ class _Part:
         self.engine = Lazy(lambda: plan(family.rules, backend))
 
     def _counter(self) -> Counter | None:
-        with suppress(OverBudget):
+        with suppress(TooLargeError, OverBudget):
             return Counter(self.family.rules)
         return None
 

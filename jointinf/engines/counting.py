@@ -11,6 +11,7 @@ from jointinf.engines.diagram import WEIGHING, Diagram
 from jointinf.engines.lexicon import Lexicon
 from jointinf.errors import TooLargeError
 from jointinf.model.form import Rules
+from jointinf.model.natives import decomposed
 from jointinf.model.objective import Batch
 from jointinf.passes.digits import in_digits
 from jointinf.runtime.arrays import Floats
@@ -27,7 +28,7 @@ class Counter:
 
     def __init__(self, rules: Rules) -> None:
         self._digits = in_digits(rules)
-        self._rules = rules if self._digits is None else self._digits.rules
+        self._rules = decomposed(rules if self._digits is None else self._digits.rules)
         self._sweep = Lexicon.of(self._rules) or Diagram(self._rules, WEIGHING, rules.n_scorable)
 
     def totals(self, batch: Batch, goal: Goal) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.parts import Parts
 from jointinf.engines.referee import Referee, Refereed
 from jointinf.engines.search import Search
+from jointinf.model import natives
 from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser
 from jointinf.passes.components import families
@@ -19,6 +20,9 @@ from jointinf.search.bestfirst import CoreSearch
 
 MANY_LONG = 7
 """Each long rule at least doubles a circuit. With this many, look at their sizes before trying to build it."""
+
+MOST_PARTS = 5_000
+"""Global constraints that break into more have no small circuit."""
 
 NARROW_BITS = 12
 """A sweep over up to 2**12 nodes a layer takes about as long as a guided search, and never longer."""
@@ -46,6 +50,7 @@ def _connected(rules: Rules, weighing: bool) -> Engine:
     try:
         digits = in_digits(rules)
         swept = rules if digits is None else digits.rules
+        swept = natives.decomposed(swept) if weighing else swept
         engine = (Lexicon.of(swept) or Diagram(swept, WEIGHING)) if weighing else _structured(swept)
     except OverBudget as refusal:
         if weighing:
@@ -57,6 +62,9 @@ def _connected(rules: Rules, weighing: bool) -> Engine:
 def _structured(rules: Rules) -> Engine:
     if (special := Lexicon.of(rules) or Assignment.of(rules)) is not None:
         return special
+    if natives.parts(rules) > MOST_PARTS:
+        raise OverBudget
+    rules = natives.decomposed(rules)
     many = count_long(rules) >= MANY_LONG
     relaxation = relax(rules) if many else None
     wide = relaxation is not None and relaxation.bits > NARROW_BITS

@@ -20,6 +20,7 @@ from jointinf.model.form import (
     Table,
     offsets,
 )
+from jointinf.model.natives import decomposed
 from jointinf.optimiser import Query
 
 GECODE = 2**31 - 2
@@ -35,6 +36,7 @@ def rules_text(rules: Rules, largest: int, advice: str) -> str:
     Rules that can reach a number beyond `largest` are refused, with `advice`.
     """
     limit = f"{largest:,}, the largest integer that is safe with MiniZinc's solver. {advice}"
+    rules = decomposed(rules)
     # globals.mzn does not compile with Debian's Gecode.
     lines = ['include "alldifferent.mzn";', 'include "table.mzn";']
     for variable, name in enumerate(rules.names):
@@ -117,7 +119,7 @@ def _constraint(rules: Rules, constraint: Constraint, position: int) -> list[str
         case Automaton():
             return _automaton(constraint, f"a{position}")
         case Native():
-            return []  # The constraints that it covers are written in its place.
+            raise AssertionError("The rules are decomposed first.")
         case _:
             assert_never(constraint)
 

@@ -1,14 +1,13 @@
 """Collect flat constraints, and the helpers that give a truth value or a name to a test or a sum."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 from jointinf.errors import TooLargeError
-from jointinf.model.form import Clause, Constraint, Linear, Literal, Source, Terms, Weight, amounts, span
+from jointinf.model.form import Clause, Constraint, Linear, Literal, Rules, Source, Terms, Weight, amounts, span
 from jointinf.runtime.limits import MAX_CONSTRAINT_PARTS
 
 LISTED_SIZE = 128
@@ -31,6 +30,11 @@ def of(variable: int) -> Sum:
     return Sum(0, ((variable, 1),))
 
 
+def is_variable(value: Sum) -> bool:
+    """Whether an expression is just one variable."""
+    return value.constant == 0 and len(value.terms) == 1 and value.terms[0][1] == 1
+
+
 @lru_cache(maxsize=1024)
 def _indicator(mask: int, size: int) -> tuple[int, ...]:
     return tuple([mask >> offset & 1 for offset in range(size)])
@@ -49,6 +53,13 @@ class Builder:
         self._allowance = 0
         self._helpers: dict[Hashable, int] = {}
 
+    @classmethod
+    def over(cls, rules: Rules) -> Self:
+        """A builder with the variables of some rules, and none of their constraints."""
+        builder = cls([], 0)
+        builder.lower, builder.upper, builder.listed = list(rules.lower), list(rules.upper), list(rules.listed)
+        return builder
+
     def begin(self, origin: int) -> None:
         """Attribute what follows to the user's constraint at `origin`."""
         self.source = Source(origin)
@@ -63,7 +74,8 @@ class Builder:
             )
 
     def add(self, constraint: Constraint) -> None:
-        self.reserve(1)
+        if len(self.constraints) >= self._allowance:
+            self.reserve(1)
         self.constraints.append(constraint)
         self.sources.append(self.source)
 
@@ -73,18 +85,17 @@ class Builder:
         self.listed.append(listed or high - low < LISTED_SIZE)
         return len(self.lower) - 1
 
-    @contextmanager
-    def marking(self, source: Source) -> Iterator[None]:
-        outer, self.source = self.source, source
-        yield
+    def defining(self, helper: int, post: Callable[[int], None]) -> None:
+        """Mark what `post` adds as the definition of a helper."""
+        outer, self.source = self.source, Source(self.source.origin, helper)
+        post(helper)
         self.source = outer
 
     def define(self, key: Hashable, low: int, high: int, post: Callable[[int], None], listed: bool = False) -> int:
         """The helper known as `key`. `post` must leave it exactly one value, whatever the others are."""
         if key not in self._helpers:
             self._helpers[key] = helper = self.new(low, high, listed)
-            with self.marking(Source(self.source.origin, helper)):
-                post(helper)
+            self.defining(helper, post)
         return self._helpers[key]
 
     def size(self, variable: int) -> int:
@@ -135,9 +146,7 @@ class Builder:
 
     def variable(self, value: Sum) -> int:
         """A variable that equals the expression."""
-        if value.constant == 0 and len(value.terms) == 1 and value.terms[0][1] == 1:
-            return value.terms[0][0]
-        return self.copy(value, None)
+        return value.terms[0][0] if is_variable(value) else self.copy(value, None)
 
     def distinct(self, values: Sequence[Sum]) -> tuple[int, ...]:
         """A different variable for each expression."""
@@ -155,6 +164,15 @@ class Builder:
 
     def literal(self, variable: int, mask: int) -> Truth:
         return (variable, mask) if 0 < mask < (1 << self.size(variable)) - 1 else mask != 0
+
+    def equals(self, variable: int, value: int) -> Truth:
+        """A literal for one value of a variable."""
+        low, high = self.lower[variable], self.upper[variable]
+        if not low <= value <= high or low == high:
+            return low == value
+        if self.listed[variable]:
+            return variable, 1 << value - low
+        return self.truth(self.test(of(variable), value, value))
 
     def test(self, value: Sum, low: int | None, high: int | None) -> Test:
         """Whether the expression lies in low..high; None leaves that side open."""
@@ -228,6 +246,9 @@ class Builder:
                 self.add(replace(test, unless=literals) if literals else test)
         elif (literals := self._merged([*unless, test])) is not None:
             self.add(Clause(literals))
+
+    def implies(self, condition: Truth, consequence: Truth) -> None:
+        self.post(consequence, [self.negation(condition)])
 
     def truth(self, test: Test) -> Truth:
         """A literal that is true exactly when the test holds."""

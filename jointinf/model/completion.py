@@ -16,13 +16,13 @@ class Broken(NamedTuple):
 
 
 def essential(rules: Rules) -> list[int]:
-    """The positions of constraints that say it all: none that a `Native` covers, and no unused definition."""
+    """The positions of constraints that say it all: no definition of a helper that nothing uses."""
     definitions = defaultdict(list)
     needed = []
     for position, source in enumerate(rules.sources):
         if source.defines >= rules.n_user:
             definitions[source.defines].append(position)
-        elif not source.covered:
+        else:
             needed.append(position)
     for position in needed:
         for variable in rules.constraints[position].scope if definitions else ():

@@ -110,12 +110,15 @@ class Automaton(_Scoped):
 
 @dataclass(frozen=True, slots=True)
 class Native(_Scoped):
-    """Says again, whole, what the constraints marked `covered` say; a solver may take either.
+    """A global constraint that is kept whole. `natives.decomposed` says the same in the other kinds.
 
-    A "circuit" lists successors. A "cumulative" lists starts, durations, demands, then the capacity.
+    A "circuit" lists successors. A "cumulative" lists starts, durations, demands, then the capacity; only starts can
+    be negative. An "inverse" lists a permutation of 0..n-1 and then its inverse. In a "distinct", no two variables
+    share a value that is not `exempt`. Only a "cumulative" may list a variable twice.
     """
 
-    kind: typing.Literal["circuit", "cumulative"]
+    kind: typing.Literal["circuit", "cumulative", "inverse", "distinct"]
+    exempt: frozenset[int] = frozenset()
 
 
 Constraint: TypeAlias = Clause | Linear | AllDifferent | Product | Table | Automaton | Native
@@ -128,7 +131,6 @@ class Source(NamedTuple):
     """The position of the user's constraint."""
     defines: int = -1
     """The helper that it defines, if any. Definitions rule out no value of any other variable."""
-    covered: bool = False
 
 
 @dataclass(frozen=True)

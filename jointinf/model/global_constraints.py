@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import cpmpy as cp
 
 from jointinf.model import structures
-from jointinf.model.builder import Builder, Sum, Truth
+from jointinf.model.builder import LISTED_SIZE, Builder, Sum, Truth, is_variable
 from jointinf.model.decompositions import DECOMPOSITIONS
 from jointinf.model.form import Native
 
@@ -71,17 +71,35 @@ def _post_structure(into: Arguments, expr: Any) -> bool:
         structures.automaton(out, into.values(expr.args[0]), *_automaton(expr))
     elif name == "circuit":
         successors = into.values(expr.args)
-        scope = out.distinct(successors)
-        native = all(out.listed[variable] for variable in scope)
-        with out.marking(out.source._replace(covered=native)):
-            structures.circuit(out, successors)
-        if native:
-            out.add(Native(scope, "circuit"))
+        if _are_narrow(out, successors):
+            out.add(Native(out.distinct(successors), "circuit"))
+        else:
+            list(structures.circuit(out, successors))
+    elif name == "inverse":
+        forward, backward = map(into.values, expr.args)
+        if not forward or len(forward) != len(backward):
+            return False
+        out.add(Native(out.distinct(forward + backward), "inverse"))
+    elif name in ("alldifferent_except_n", "alldifferent_except_0"):
+        values = into.values(expr.args[0])
+        if len(values) < 2 or not _are_narrow(out, values) or not all(map(is_variable, values)):
+            return False
+        out.add(Native(out.distinct(values), "distinct", _exempt(into, expr)))
     elif name in ("cumulative", "no_overlap"):
         return _post_schedule(into, expr)
     else:
         return False
     return True
+
+
+def _are_narrow(out: Builder, values: Sequence[Sum]) -> bool:
+    """Whether some expressions together have few enough values for a solver to take them one by one."""
+    ends = [end for value in values for end in out.bounds(value)]
+    return max(ends) - min(ends) < max(LISTED_SIZE, 2 * len(values))
+
+
+def _exempt(into: Arguments, expr: Any) -> frozenset[int]:
+    return frozenset([] if expr.name == "alldifferent" else [_constant(into, value) for value in expr.args[1]])
 
 
 def _post_schedule(into: Arguments, expr: Any) -> bool:
@@ -92,9 +110,6 @@ def _post_schedule(into: Arguments, expr: Any) -> bool:
     amounts = [*durations, *demands, into.value(args[-1])]
     if not starts or any(out.bounds(amount)[0] < 0 for amount in amounts):
         return False
-    with out.marking(out.source._replace(covered=True)):
-        for part in _parts(into, expr):
-            into.require(part)
     for start, duration, end in zip(starts, durations, args[2] if len(args) == 5 else (), strict=False):
         out.post(out.equal(out.combine([(1, start), (1, duration)]), into.value(end)))
     out.add(Native(tuple(map(out.variable, starts + amounts)), "cumulative"))
@@ -142,7 +157,7 @@ def _by_value(into: Arguments, expr: Any, exprs: Sequence[Any]) -> list[Any] | N
     listed = all(len(value.terms) < 2 and all(out.listed[v] for v, _ in value.terms) for value in values)
     if high - low > len(exprs) * (len(exprs) if listed else 2):
         return None
-    exempt = set() if expr.name == "alldifferent" else {_constant(into, value) for value in expr.args[1]}
+    exempt = _exempt(into, expr)
     return [cp.Count(list(exprs), value) <= 1 for value in range(low, high + 1) if value not in exempt]
 
 

@@ -62,6 +62,12 @@ def _native(native: Native, arguments: list[int]) -> bool:
         case "cumulative":
             n = len(arguments) // 3
             return _peak(arguments[:n], arguments[n : 2 * n], arguments[2 * n : -1]) <= arguments[-1]
+        case "inverse":
+            n = len(arguments) // 2
+            return all(0 <= to < n and arguments[n + to] == at for at, to in enumerate(arguments[:n]))
+        case "distinct":
+            taken = [value for value in arguments if value not in native.exempt]
+            return len(set(taken)) == len(taken)
         case _:
             assert_never(native.kind)
 

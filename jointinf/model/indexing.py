@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from jointinf.model.builder import Builder, Sum, of
 from jointinf.model.expressions import Translator
-from jointinf.model.form import Source, Table
+from jointinf.model.form import Table
 
 
 def index_variables(
@@ -33,10 +33,13 @@ def index_variables(
     for place in range(len(values[0])):
         inputs = [_listed(out, argument[place], low[place]) for argument, low in zip(values, lows, strict=True)]
         indices.append(index := out.new(0, math.prod(sizes) - 1, listed=True))
-        with out.marking(Source(out.source.origin, index)):
-            for axis, (variable, offsets) in enumerate(inputs):
-                out.add(Table((variable, index), _rows(offsets, tuple(sizes), axis)))
+        out.defining(index, partial(_tie, out, inputs, tuple(sizes)))
     return indices
+
+
+def _tie(out: Builder, inputs: Sequence[tuple[int, tuple[int, ...]]], sizes: tuple[int, ...], index: int) -> None:
+    for axis, (variable, offsets) in enumerate(inputs):
+        out.add(Table((variable, index), _rows(offsets, sizes, axis)))
 
 
 def _listed(out: Builder, value: Sum, low: int) -> tuple[int, tuple[int, ...]]:

@@ -4,7 +4,8 @@ It never removes a solution, but it may keep values that are in none: only `hold
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from itertools import permutations
 from typing import TypeAlias, assert_never
 
 from jointinf.model.form import (
@@ -32,8 +33,7 @@ def narrow(constraint: Constraint, low: Sequence[int], high: Sequence[int], lowe
         case Linear():
             return _linear(constraint, low, high, lower)
         case AllDifferent():
-            taken = [low[v] for v in constraint.scope if low[v] == high[v]]
-            return () if len(set(taken)) == len(taken) else None
+            return _apart(constraint.scope, (), low, high)
         case Product():
             a, b, result = constraint.scope
             corners = [x * y for x in (low[a], high[a]) for y in (low[b], high[b])]
@@ -46,10 +46,27 @@ def narrow(constraint: Constraint, low: Sequence[int], high: Sequence[int], lowe
                 return ()
             endings = constraint.endings.get(tuple([low[v] - lower[v] for v in start]))
             return [(last, lower[last] + min(endings), lower[last] + max(endings))] if endings else None
-        case Automaton() | Native():
+        case Automaton():
             return ()
+        case Native():
+            return _native(constraint, low, high)
         case _:
             assert_never(constraint)
+
+
+def _apart(scope: Sequence[int], exempt: Container[int], low: Sequence[int], high: Sequence[int]) -> Cuts:
+    taken = [low[v] for v in scope if low[v] == high[v] and low[v] not in exempt]
+    return () if len(set(taken)) == len(taken) else None
+
+
+def _native(native: Native, low: Sequence[int], high: Sequence[int]) -> Cuts:
+    if native.kind != "inverse":
+        return () if native.kind == "cumulative" else _apart(native.scope, native.exempt, low, high)
+    n = len(native.scope) // 2
+    cuts = [(v, 0, n - 1) for v in native.scope]
+    for one, other in permutations([native.scope[:n], native.scope[n:]]):
+        cuts += [(other[low[v]], at, at) for at, v in enumerate(one) if 0 <= low[v] == high[v] < n]
+    return cuts
 
 
 def _possible(

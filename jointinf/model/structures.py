@@ -1,6 +1,6 @@
-"""Global constraints with a flat form of their own: tables, automata, circuits and schedules."""
+"""Global constraints with a flat form of their own: tables, automata and circuits."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from jointinf.model import functions
 from jointinf.model.builder import Builder, Sum, Truth, of
@@ -85,8 +85,8 @@ def _next_state(out: Builder, state: int, symbol: int, rows: tuple[tuple[int, ..
     return out.define(key, 0, dead, lambda h: out.add(Table((state, symbol, h), rows)), listed=True)
 
 
-def circuit(out: Builder, successors: Sequence[Sum]) -> None:
-    """One tour: away from node 0, each node's position is one more than its predecessor's."""
+def circuit(out: Builder, successors: Sequence[Sum]) -> Iterator[None]:
+    """Post one tour, node by node: away from node 0, each node's position is one more than its predecessor's."""
     n = len(successors)
     out.reserve(n * n)
     all_different(out, successors)
@@ -96,6 +96,7 @@ def circuit(out: Builder, successors: Sequence[Sum]) -> None:
         for to in range(n):
             follows = out.minus(positions[to], positions[node]) if to else out.minus(Sum(n), positions[node])
             out.post(out.test(follows, 1, 1), [out.negation(out.truth(out.test(successor, to, to)))])
+        yield
 
 
 def is_circuit(out: Builder, successors: Sequence[Sum]) -> Truth:

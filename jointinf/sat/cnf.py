@@ -12,6 +12,7 @@ from pysat.card import EncType
 
 from jointinf.circuit.budget import Budget, OverBudget
 from jointinf.circuit.steps import steps
+from jointinf.model import natives
 from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms
 from jointinf.optimiser import Query
 from jointinf.runtime.arrays import Ints
@@ -42,7 +43,7 @@ class Cnf(Encoder):
     """
 
     def __init__(self, rules: Rules, limit: int = MAX_CLAUSES, switches: bool = False, advice: str = "") -> None:
-        super().__init__(rules, limit)
+        super().__init__(rules := natives.decomposed(rules), limit)
         self.advice = advice or (_EXPLAINING if switches else _SOLVING)
         self.top = 0
         self.clauses: list[list[int]] = []
@@ -191,7 +192,7 @@ class Cnf(Encoder):
 
 def likely_size(rules: Rules) -> int:
     """Roughly the work of encoding the rules' sums, in clauses, found without doing any of it."""
-    total = 0
+    total = 20 * natives.parts(rules)
     for linear in rules.constraints:
         if isinstance(linear, Linear):
             # A look-up counts its distinct amounts, and a variable in binary needs an adder for each bit.

@@ -44,7 +44,8 @@ class Encoding:
     """
 
     def __init__(self, rules: Rules) -> None:
-        self.rules, self.cnf = rules, (cnf := Cnf(rules, CLAUSES))
+        self.cnf = cnf = Cnf(rules, CLAUSES)
+        self.rules = rules = cnf.rules
         groups = [*cnf.clauses, *[literals for literals, _ in cnf.at_most]]
         sizes, members = list(map(len, groups)), numbered(list(chain(*groups)))
         members[: sum(sizes[: len(cnf.clauses)])] ^= 1
