@@ -55,7 +55,7 @@ def printed(text, rng, height, blur, noise):
 
 
 def read(net, images, truth, path):
-    """Run the recogniser on some lines, and write a file that `stored` reads."""
+    """Run the recogniser on some lines, and write a file that `stored` reads. An item's truth may be several lines."""
     lines, columns = [], None
     for image in images:
         frames = net.frames(prepare(image))
@@ -64,4 +64,4 @@ def read(net, images, truth, path):
         lines.append(np.column_stack([kept, 1 - kept.sum(1)]).clip(1e-30))
     path.parent.mkdir(parents=True, exist_ok=True)
     offsets, logp = np.cumsum([0, *map(len, lines)]), np.log(np.concatenate(lines)).astype(np.float16)
-    np.savez_compressed(path, logp=logp, offsets=offsets, truth=np.array(truth)[:, None], alphabet=ALPHABET)
+    np.savez_compressed(path, logp=logp, offsets=offsets, truth=np.reshape(truth, (len(truth), -1)), alphabet=ALPHABET)
