@@ -16,22 +16,6 @@ POLL = 0.02
 """Seconds between two looks for a Ctrl-C."""
 
 
-_compiling = 0.0
-
-
-def _now() -> float:
-    return time.monotonic() - _compiling
-
-
-@contextmanager
-def off_the_clock() -> Iterator[None]:
-    """Stop the clock of every `Deadline`, as while a kernel compiles, which holds up all threads."""
-    global _compiling
-    start = _now()
-    yield
-    _compiling += _now() - start
-
-
 class TimeUp(Exception):
     """A solver stopped at its deadline, with nothing to show."""
 
@@ -46,15 +30,15 @@ class Deadline:
     __slots__ = ("_at",)
 
     def __init__(self, seconds: float | None = None) -> None:
-        self._at = math.inf if seconds is None else _now() + seconds
+        self._at = math.inf if seconds is None else time.monotonic() + seconds
 
     def remaining(self) -> float:
         """Seconds left: infinite without a limit, and never negative."""
-        return max(0.0, self._at - _now())
+        return max(0.0, self._at - time.monotonic())
 
     def check(self) -> None:
         """Raise `TimeUp` once the moment has passed."""
-        if _now() >= self._at:
+        if time.monotonic() >= self._at:
             raise TimeUp
 
     def shift(self, seconds: float) -> None:
@@ -63,9 +47,9 @@ class Deadline:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stop the clock, as for compiling."""
-        start = _now()
+        start = time.monotonic()
         yield
-        self.shift(_now() - start)
+        self.shift(time.monotonic() - start)
 
 
 class _Holding:

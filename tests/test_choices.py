@@ -517,7 +517,7 @@ def test_an_empty_list_of_candidates_leaves_only_the_floor(backend):
 
 
 def test_a_first_call_whose_time_is_up_at_once_still_has_a_finite_gap(monkeypatch):
-    monkeypatch.setattr(Kernel, "for_work", lambda kernel, seconds: kernel.plain)
+    monkeypatch.setattr(Kernel, "for_work", lambda kernel, *_: kernel.plain)
     text, (frames, strings) = ji.Text("[0-3]{1,3}", name="text"), line(np.random.default_rng(0))
     for model in text, cp.Model(text.length > 0):
         result = ji.solve(model, {text: frames}, time_limit=1e-9)

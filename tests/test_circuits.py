@@ -23,7 +23,7 @@ from jointinf.runtime.kernels import Kernel
 def either_form(request, monkeypatch):
     for kernel in kernels.sweep, kernels.descend, kernels.load, kernels.decay, kernels.unload:
         form = kernel.plain if request.param == "interpreted" else kernel.compiled()
-        monkeypatch.setattr(kernel, "for_work", lambda _, form=form: form)
+        monkeypatch.setattr(kernel, "for_work", lambda *_, form=form: form)
 
 
 def random_forest(rng, n=7):

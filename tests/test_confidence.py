@@ -303,7 +303,7 @@ def test_the_kernels_give_the_same_bounds_interpreted_and_compiled(monkeypatch):
     for compiled in False, True:
         for kernel in kernels.explore, kernels.begin:
             run = kernel.compiled() if compiled else kernel.plain
-            monkeypatch.setattr(kernel, "for_work", lambda _, run=run: run)
+            monkeypatch.setattr(kernel, "for_work", lambda *_, run=run: run)
         found.append(bounds(problem, probs, "boxes", 300))
     assert (found[0].lower, found[0].upper) == (found[1].lower, found[1].upper)
 

@@ -92,12 +92,12 @@ def ctc(logits, string, labels=CHARACTERS):
 
 @pytest.fixture
 def interpreted(monkeypatch):
-    monkeypatch.setattr(runtime.Kernel, "for_work", lambda kernel, seconds: kernel.plain)
+    monkeypatch.setattr(runtime.Kernel, "for_work", lambda kernel, *_: kernel.plain)
 
 
 @pytest.fixture
 def compiled(monkeypatch):
-    monkeypatch.setattr(runtime.Kernel, "for_work", lambda kernel, seconds: kernel.compiled())
+    monkeypatch.setattr(runtime.Kernel, "for_work", lambda kernel, *_: kernel.compiled())
 
 
 def assert_streams_every_string(case, seeds):

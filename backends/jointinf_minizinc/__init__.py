@@ -19,7 +19,7 @@ from jointinf.runtime.arrays import Ints
 
 __all__ = ["MiniZinc"]
 
-GRACE = 0.3
+GRACE = 0.2
 """Seconds after the deadline in which MiniZinc may still print its best solution."""
 
 LARGEST = {"gecode": mzn.GECODE, "chuffed": mzn.CHUFFED, "cp-sat": 2**53, "cpsat": 2**53}

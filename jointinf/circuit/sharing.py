@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jointinf.circuit.layers import Layer
+from jointinf.deadline import Deadline
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.kernels import Kernel, fold, lanes
@@ -57,9 +58,9 @@ class Sharing:
         own: Floats = shares.take(self._first_cells)
         return own
 
-    def improve(self, shares: Floats, rounds: int) -> Floats:
+    def improve(self, shares: Floats, rounds: int, deadline: Deadline) -> Floats:
         """Move the shares in place, down the chains and back for each round. Returns each node's least cost to go."""
-        run = _average.for_work((1 + 2 * rounds) * (6e-5 * len(self._layers) + 4e-8 * self._edges.shape[1]))
+        run = _average.for_work((1 + 2 * rounds) * (6e-5 * len(self._layers) + 4e-8 * self._edges.shape[1]), deadline)
         ahead, behind = np.zeros((2, self._n_nodes, 1))
         for turn in range(1 + 2 * rounds):
             own, other = (behind, ahead) if turn % 2 else (ahead, behind)

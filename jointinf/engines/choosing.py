@@ -127,8 +127,7 @@ class Choosing:
     def _engine(self, listing: Listing, item: Batch, deadline: Deadline) -> Engine:
         strings = sum(len(menu.rows) for menu in listing.menus if menu.open) if deadline.remaining() == math.inf else 0
         if self.pipeline.backend is not None and strings <= NAMED_LISTS:
-            with deadline.paused():
-                return plan(listing.rules, self.pipeline.backend)
+            return plan(listing.rules, self.pipeline.backend)
         if strings > LONG_LISTS and item.observed.sum() <= MANY_ROWS:
             return Search(listing.rules, options.NAME, options.Options(self.shared, listing, LAST_STEPS, TimeUp))
         steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)

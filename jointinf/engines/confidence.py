@@ -65,7 +65,7 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
 
 def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tuple[float, float]:
     """Bounds on `exact` times the searches' posteriors. The search with the widest bounds takes the next step."""
-    totals = [next(search) for search in searches]
+    totals = [_first(search) for search in searches]
     waiting = sorted((total.low - total.high, at) for at, total in enumerate(totals))
     with suppress(TimeUp):
         while waiting:
@@ -79,6 +79,13 @@ def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tupl
                 heapq.heappush(waiting, (total.low - total.high, at))
     low, high = map(sum, zip(*totals, strict=True))
     return exact * math.exp(-max(low, high)), exact * math.exp(-low)
+
+
+def _first(search: Narrowing) -> Total:
+    try:
+        return next(search)
+    except TimeUp:
+        return Total(0.0, math.inf)
 
 
 class _Part:
@@ -149,9 +156,8 @@ class _Share:
 
     def _search(self, row: int, goal: Goal, deadline: Deadline) -> Narrowing:
         rules, item, best = self._part.family.rules, self._batch.item(row), self._values[row]
-        with deadline.paused():
-            encoding = self._part.encoding.get()
-        if encoding is None:
+        deadline.check()
+        if (encoding := self._part.encoding.get()) is None:
             with closing(self._readings(row, goal, deadline)) as readings:
                 yield from ranked(rules, item, best, islice(readings, READINGS if goal.time_limit is None else None))
             return
@@ -162,8 +168,7 @@ class _Share:
 
     def _readings(self, row: int, goal: Goal, deadline: Deadline) -> Generator[tuple[Ints | None, float], None, None]:
         """What `ranked` takes."""
-        with deadline.paused():
-            engine = self._part.engine.get().fresh()
+        engine = self._part.engine.get().fresh()
         deadline.check()
         goal = goal._replace(time_limit=goal.time_limit and deadline.remaining())
         with closing(engine.outcomes(self._batch.part(slice(row, row + 1)), goal)) as outcomes:

@@ -27,7 +27,8 @@ _VERDICTS = {
 def lone(evidence: Evidence, goal: Goal, tolerance: float | None = None) -> tuple[Record, list[tuple[float, float]]]:
     """Each item's best string; and with a `tolerance`, the bounds on its posterior."""
     start, (text, items, _), work = time.perf_counter(), evidence.choices[0], budget(goal.time_limit)
-    quick = easy(text, items, work) if len(items) > 1 and tolerance is None else [None] * len(items)
+    together = len(items) > 1 and tolerance is None
+    quick = easy(text, items, work, Deadline(goal.time_limit)) if together else [None] * len(items)
     shared = (time.perf_counter() - start) / len(items)
     verdicts, seconds, bounds = [], [], []
     picks: list[tuple[Pick, ...]] = []

@@ -1,15 +1,21 @@
 """Kernels: functions that are written once, and run interpreted until their work is worth loading Numba for.
 
 Importing Numba and loading a kernel from its cache takes about half a second, and compiling one takes seconds.
+Under a time limit both happen on a thread, which outlives the call, so that a later call finds the kernel ready.
 """
 
+import math
+import os
+import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from jointinf.deadline import holding_ctrl_c, off_the_clock
+from jointinf.deadline import POLL, Deadline, TimeUp, holding_ctrl_c
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,8 +26,29 @@ loading Numba takes: no program loses more than twice what it would by the bette
 FOLLOWING = 0.02
 """Once Numba is loaded, another kernel comes from its cache in about this time."""
 
+OVERRUN = 0.15
+"""Seconds by which a call in the interpreter may be expected to end after its deadline."""
+
+SWITCH = 1e-4
+"""Python's switch interval while a thread compiles. At the usual 5 ms, each NumPy call of the caller's would wait so
+long to get the GIL back."""
+
 _pending: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
-_lock = threading.Lock()
+_loading: dict["Kernel[Any]", threading.Event] = {}
+_lock = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    # A child would inherit Numba half imported, with its locks held by a thread that is gone.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+    os.register_at_fork(after_in_child=_loading.clear)
+
+
+class _Missing(Exception):
+    """The kernel is not yet compiled for such arguments."""
+
+
+def _missing(*_: Any) -> Any:
+    raise _Missing
 
 
 class Kernel(Generic[F]):
@@ -33,22 +60,109 @@ class Kernel(Generic[F]):
         self._source = plain
         # Compiled code never warns of an overflow or a division by zero.
         self.plain = np.errstate(all="ignore")(plain)
-        self._compiled: F | None = None
-        self._spent = 0.0
+        self._dispatcher: Any = _missing
+        self._compile: Callable[[Any], Any] = _missing
+        self._wanted, self._spent = False, 0.0
+        self._failure: Exception | None = None
 
-    def for_work(self, seconds: float) -> F:
-        """The form to run now, for a call that would take about so long in the interpreter."""
-        if self._compiled is None:
+    def for_work(self, seconds: float, deadline: Deadline | None = None) -> F:
+        """The form to run now, for a call that would take about so long in the interpreter.
+
+        It raises `TimeUp` if the interpreter is too slow for the deadline, and the compiled form comes too late.
+        """
+        if not self._wanted:
             self._spent += seconds
             Kernel._spent_by_all += seconds
             if self._spent <= FOLLOWING or (Kernel._spent_by_all <= PATIENCE and not Kernel._loaded):
                 return self.plain
-        return self.compiled()
+        compiled = self.compiled()
+        if deadline is None or deadline.remaining() == math.inf:
+            return compiled
+        return cast(F, partial(self._in_time, seconds, deadline))
+
+    def turn(self, seconds: float, deadline: Deadline, arguments: Sequence[Any], pace: Any, brief: Any) -> Any:
+        """Run a kernel whose last argument says how far to go: `pace`, or in the interpreter `brief`."""
+        run = self.for_work(seconds, deadline)
+        if isinstance(run, partial):
+            return run(*arguments, pace, instead=(*arguments, brief))
+        return run(*arguments, brief if run is self.plain else pace)
 
     def compiled(self) -> F:
-        if self._compiled is None:
-            self._compiled, Kernel._loaded = _compile(self._source), True
-        return self._compiled
+        """The compiled form. Its first call with each kind of arguments waits for Numba, however long that takes."""
+        self._wanted = Kernel._loaded = True
+        return cast(F, self._patiently)
+
+    def ready(self, deadline: Deadline, *example: Any) -> bool:
+        """Wait, until the deadline at most, for `compiled()` to take such arguments at once. Whether it does."""
+        self.compiled()
+        while self._dispatcher is _missing or _signature(example) not in self._dispatcher.signatures:
+            if deadline.remaining() == math.inf:
+                self._load(example)
+                break
+            loaded = _loading.get(self) or self._start(example)
+            while not loaded.wait(min(POLL, deadline.remaining())):
+                if not deadline.remaining():
+                    return False
+        return True
+
+    def _patiently(self, *arguments: Any) -> Any:
+        try:
+            return self._dispatcher(*arguments)
+        except _Missing:
+            pass
+        self._load(arguments)
+        return self._dispatcher(*arguments)
+
+    def _in_time(self, seconds: float, deadline: Deadline, *arguments: Any, instead: Sequence[Any] = ()) -> Any:
+        with suppress(_Missing):
+            return self._dispatcher(*arguments)
+        # The interpreter shares the GIL with the thread that compiles, and so takes twice as long.
+        spare = deadline.remaining() + OVERRUN - 2 * seconds
+        wait = deadline if spare < 0 else Deadline(min(seconds - FOLLOWING, spare - OVERRUN))
+        if self.ready(wait, *arguments):
+            return self._dispatcher(*arguments)
+        if spare < 0:
+            raise TimeUp
+        return self.plain(*(instead or arguments))
+
+    def _start(self, example: Sequence[Any]) -> threading.Event:
+        """Load on a thread. It is no daemon: LLVM may crash if Python ends under it, and the cache would stay empty."""
+        if (failure := self._failure) is not None:
+            self._failure = None
+            raise failure
+        loaded = threading.Event()
+
+        def load() -> None:
+            with _lock:
+                usual = sys.getswitchinterval()
+                sys.setswitchinterval(min(usual, SWITCH))
+                try:
+                    self._load(example)
+                except Exception as error:
+                    self._failure = error
+                finally:
+                    sys.setswitchinterval(usual)
+                    _loading.pop(self, None)
+                    loaded.set()
+
+        thread = threading.Thread(target=load, name="jointinf-numba", daemon=False)
+        with holding_ctrl_c():
+            _loading[self] = loaded
+            try:
+                thread.start()
+            except RuntimeError:  # No thread can start, as while Python ends.
+                load()
+        return loaded
+
+    @holding_ctrl_c()  # Numba never recovers from an import or a compilation that is cut short.
+    def _load(self, example: Sequence[Any]) -> None:
+        with _lock:
+            if self._dispatcher is _missing:
+                dispatcher = _dispatcher(self._source)
+                # A call with a new kind of arguments would compile on the spot, whatever its deadline.
+                self._compile, dispatcher.compile = dispatcher.compile, _missing
+                self._dispatcher = dispatcher
+            self._compile(_signature(example))
 
 
 def subroutine(function: F) -> F:
@@ -57,24 +171,24 @@ def subroutine(function: F) -> F:
     return function
 
 
-@holding_ctrl_c()  # Numba never recovers from an import or a compilation that is cut short.
-@off_the_clock()
-def _compile(plain: F) -> F:
+def _signature(arguments: Sequence[Any]) -> tuple[Any, ...]:
+    import numba
+
+    return tuple(map(numba.typeof, arguments))
+
+
+def _dispatcher(plain: Callable[..., Any]) -> Any:
     import numba
     from numba.extending import overload
 
     options = {"nogil": True, "error_model": "numpy"}
-    with _lock:
-        while _pending:
-            function, body = _pending.pop()
-            overload(function, options, strict=False)(lambda *_, body=body: body)
+    while _pending:
+        function, body = _pending.pop()
+        overload(function, options, strict=False)(lambda *_, body=body: body)
     try:
-        compiled = numba.njit(cache=True, **options)(plain)
+        return numba.njit(cache=True, **options)(plain)
     except RuntimeError:  # No folder can hold the cache, as in a read-only install with no home.
-        compiled = numba.njit(**options)(plain)
-    # It compiles at the first call with each kind of arguments.
-    compiled.compile = holding_ctrl_c()(off_the_clock()(compiled.compile))
-    return cast(F, compiled)
+        return numba.njit(**options)(plain)
 
 
 def lanes(start: int, stop: int) -> Iterable[Any]:

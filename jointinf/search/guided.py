@@ -84,7 +84,7 @@ class Guided:
         ]
         self._sharing = Lazy(lambda: Sharing(rules, [relaxation.guide, *relaxation.tracked]))
         self._private = np.flatnonzero(np.isin(rules.owners, relaxation.private))
-        self._private_ahead = lru_cache(maxsize=8)(self._ahead_of_private)
+        self._private_ahead: dict[bytes, list[list[list[float]]]] = {}
 
     def fresh(self) -> Self:
         return self
@@ -92,10 +92,11 @@ class Guided:
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
         costs, reading = pinned(self._rules, item.costs[None], Given.of(item.given))[0], set(item.observed.tolist())
         bounds, seen, lower = self._bounds(costs, deadline), set[bytes](), 0.0
+        start, bound = 0, None
         try:
             for start, bound in enumerate(bounds):
                 with suppress(GaveUp):
-                    for cost, values in self._search(costs, bound, reading, STEPS << start, 0):
+                    for cost, values in self._search(costs, bound, reading, STEPS << start, 0, deadline):
                         lower = max(lower, cost)
                         if values is None:
                             deadline.check()
@@ -105,21 +106,26 @@ class Guided:
                     return
                 deadline.check()
         except TimeUp:
-            if not seen:
-                yield from self._good(costs, bound if start else next(bounds, bound), reading, lower)
+            if bound is not None and not seen:
+                with suppress(TimeUp):
+                    bound = bound if start else next(bounds, bound)
+                yield from self._good(costs, bound, reading, lower, deadline)
             raise
         raise GaveUp
 
-    def _good(self, costs: Floats, bound: _Bound, reading: set[int], lower: float) -> Iterator[Found]:
+    def _good(
+        self, costs: Floats, bound: _Bound, reading: set[int], lower: float, deadline: Deadline
+    ) -> Iterator[Found]:
         """The answer of a short beam search, if it finds one."""
-        for cost, values in self._search(costs, bound, reading, sys.maxsize, max(2, BEAM_STEPS // len(self._order))):
+        beam = max(2, BEAM_STEPS // len(self._order))
+        for cost, values in self._search(costs, bound, reading, sys.maxsize, beam, deadline):
             if values is not None:
-                yield Found(values, NAME, False, max(TOLERANCE, cost - max(lower, self._least(bound)[1])))
+                yield Found(values, NAME, False, max(TOLERANCE, cost - max(lower, self._least(bound, deadline)[1])))
                 return
 
-    def _least(self, bound: _Bound) -> tuple[Any, float]:
+    def _least(self, bound: _Bound, deadline: Deadline) -> tuple[Any, float]:
         """The relaxation's table of costs to go, and the bound on all solutions."""
-        table = _floats(self._guide.least_costs(bound.guide))
+        table = _floats(self._guide.least_costs(bound.guide, deadline))
         others = sum(map(getitem, bound.ahead[0], self._start)) if bound.ahead else 0.0
         return table, table[self._layers[0].own] + others
 
@@ -128,22 +134,26 @@ class Guided:
         if len(self._private):
             guide = costs.copy()
             guide[self._private] = 0
-            yield _Bound(guide, self._private_ahead(costs[self._private].tobytes()))
+            yield _Bound(guide, self._ahead_of_private(costs[self._private], deadline))
         else:
             yield _Bound(costs, None)
         sharing = self._sharing.get()
         shares = sharing.start(costs, self._private)
         for start in range(STARTS - 1):
             for _ in range(1 << start):
-                to_go = sharing.improve(shares, ROUNDS)
+                to_go = sharing.improve(shares, ROUNDS, deadline)
                 if not deadline.remaining():
                     break
             yield _Bound(sharing.of_first(shares), self._ahead(to_go))
 
-    def _ahead_of_private(self, private: bytes) -> list[list[list[float]]]:
-        sharing, costs = self._sharing.get(), np.zeros(self._rules.n_slots)
-        costs[self._private] = np.frombuffer(private)
-        return self._ahead(sharing.improve(sharing.start(costs, self._private), 0))
+    def _ahead_of_private(self, private: Floats, deadline: Deadline) -> list[list[list[float]]]:
+        """The last one is kept, as the items of a batch mostly share their weights."""
+        if (ahead := self._private_ahead.get(private.tobytes())) is None:
+            sharing, costs = self._sharing.get(), np.zeros(self._rules.n_slots)
+            costs[self._private] = private
+            ahead = self._ahead(sharing.improve(sharing.start(costs, self._private), 0, deadline))
+            self._private_ahead = {private.tobytes(): ahead}
+        return ahead
 
     def _ahead(self, to_go: Floats) -> list[list[list[float]]]:
         """Each layer's row is padded to the widest, with numbers that no state picks."""
@@ -160,7 +170,7 @@ class Guided:
         return None
 
     def _search(
-        self, costs: Floats, shared: _Bound, reading: set[int], steps: int, beam: int
+        self, costs: Floats, shared: _Bound, reading: set[int], steps: int, beam: int, deadline: Deadline
     ) -> Iterator[tuple[float, Ints | None]]:
         """Distinct readings with their costs, cheapest first; and now and then, with None, a bound on those left.
 
@@ -168,7 +178,7 @@ class Guided:
         straight run. With `beam`, so many paths at most pass each layer.
         """
         own_costs, ahead, layers, end = _floats(costs), shared.ahead, self._layers, len(self._layers)
-        (table, least), effort = self._least(shared), 4 * end + steps
+        (table, least), effort = self._least(shared, deadline), 4 * end + steps
         counts = [variable in reading for variable in self._order]
 
         @lru_cache(None)

@@ -5,9 +5,7 @@ bound, and those in which every reading is accepted add up to the lower.
 """
 
 import math
-from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -95,9 +93,8 @@ class Boxes:
             np.lexsort((-np.add.reduceat(weights, starts[:-1]), encoding.degrees[item.observed]))
         ]
         facts = np.concatenate([encoding.units, numbered(self._facts), encoding.slots[costs == math.inf] ^ 1])
-        with self._deadline.paused():  # It is one pass over the formula, unless it has to be compiled.
-            run = begin.for_work(10 * INTERPRETED * (len(encoding.scopes.members) + len(facts)))
-            run(encoding.formula, self._state, facts, encoding.scopes, candidates, late)
+        run = begin.for_work(10 * INTERPRETED * (len(encoding.scopes.members) + len(facts)), self._deadline)
+        run(encoding.formula, self._state, facts, encoding.scopes, candidates, late)
         relative = (costs[slots] - costs[chosen[owners]]).clip(-HUGE, HUGE)
         wanted = encoding.slots[chosen[item.observed]]
         return Rows(starts, encoding.slots[slots], relative, weights, wanted, late[item.observed])
@@ -107,11 +104,8 @@ class Boxes:
         if state.counts[NODES] + 2 > len(self._tree.links):
             room = min(max(1024, 4 * len(self._tree.links)), MOST_NODES)
             self._tree = Tree(*[np.resize(array, (room, array.shape[1])) for array in self._tree])
-        with self._deadline.paused():
-            run: Any = explore.for_work(INTERPRETED * (quota + len(formula.members)))
-        # Numba compiles at the first call, and that is no part of an item's time.
-        with self._deadline.paused() if run is not explore.plain and not run.signatures else nullcontext():
-            node, mass = run(formula, state, self._rows, self._hidden, self._tree, threshold, quota)
+        run = explore.for_work(INTERPRETED * (quota + len(formula.members)), self._deadline)
+        node, mass = run(formula, state, self._rows, self._hidden, self._tree, threshold, quota)
         state.counts[WORK] += SHORTEST // 2
         if node >= 0:
             self._decide(node, mass)

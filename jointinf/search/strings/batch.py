@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.search.strings import guides, kernels
 from jointinf.search.strings.decoder import TURNS
 from jointinf.search.strings.stream import ScoredString
-from jointinf.search.strings.walk import MAX_TABLE_WORK, PrefixWalk, candidates, form
+from jointinf.search.strings.walk import PrefixWalk, candidates
 
 if TYPE_CHECKING:
     from jointinf.text import Text
@@ -19,7 +20,7 @@ GROUP_LINES, GROUP_CELLS, GROUP_WORK = 256, 100_000, 50_000_000
 """The most lines, scores and table work of one call: few enough for the cache, and for Ctrl-C."""
 
 
-def easy(text: "Text", scores: Sequence[Any], work: float) -> list[ScoredString | None]:
+def easy(text: "Text", scores: Sequence[Any], work: float, deadline: Deadline) -> list[ScoredString | None]:
     """Each item's best string, or None for one that needs a stream of its own. That includes every fault."""
     found: list[ScoredString | None] = [None] * len(scores)
     language, guide = text.language, guides.plain(text.language)
@@ -34,8 +35,10 @@ def easy(text: "Text", scores: Sequence[Any], work: float) -> list[ScoredString 
             )
         except ValueError:
             continue
-        run = form(kernels.search, 2 * guide.edges * int(offsets[-1]))
-        strings, numbers = walk.run(run, 1, int(min(work, TURNS[0])), MAX_TABLE_WORK)
+        try:
+            strings, numbers = walk.run(1, int(min(work, TURNS[0])), 2 * guide.edges * int(offsets[-1]), deadline)
+        except TimeUp:
+            break
         done = walk.counts[:, kernels.FOUND].nonzero()[0]
         for line, candidate in zip(done.tolist(), candidates(strings[done, 0], numbers[done, 0]), strict=True):
             found[items[line]] = candidate

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jointinf.deadline import Deadline
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.inputs.vocabulary import columns
@@ -31,6 +31,9 @@ LONG = 250
 
 CHECK_COST = 1_000
 """The work that one call of a user's check counts as."""
+
+GRACE = 0.15
+"""Seconds after the deadline in which a last guess may still be made. Compiled, it takes a few milliseconds."""
 
 HASTES = 0.03, 0.2, 1.5, 1e4
 """The nats a step by which each further guess prefers a prefix that has got further."""
@@ -75,23 +78,34 @@ class Decoder(StringStream):
         while (had := len(self.found)) < count and self.bound > -math.inf:
             if self._must_stop(work - spent, deadline):
                 return False
-            used = self._turn(count - had, work - spent, deadline)
+            try:
+                used = self._turn(count - had, work - spent, deadline)
+            except TimeUp:
+                return False
             spent = 0 if len(self.found) > had else spent + used
         return True
 
     def guess(self, deadline: Deadline, work: float = WORK) -> ScoredString | None:
+        try:
+            return self._guess(deadline, work)
+        except TimeUp:
+            self.bound = min(self.bound, totals.everything(self._added(logs=True), True))
+            return None
+
+    def _guess(self, deadline: Deadline, work: float) -> ScoredString | None:
         # The deadline may have passed before the search had a bound.
+        grace = Deadline(deadline.remaining() + GRACE)
         while self.bound == math.inf or (self.bound > -math.inf and self._walk.count[STOP] in (FRESH, EMPTY)):
-            self._turn(1, 1, deadline)
+            self._turn(1, 1, grace)
         walk, frames = copy.copy(self._walk), len(self._probs)
         descent = min(self._language.most or frames, frames) * frames * len(self._language.codes) * LOG_COST
         for haste in HASTES:
-            # The last guess runs straight down to a string, so it need not heed the deadline.
+            # The last guess runs straight down to a string, so it may pass the deadline.
             last = haste == HASTES[-1]
             left = TURNS[0] + descent if last else min(work, WORK) / 16
             walk.restart(haste)
-            while left > 0 and not walk.full and (last or deadline.remaining()):
-                new, used = walk.turn(1, TURNS[0])
+            while left > 0 and not walk.full and (grace if last else deadline).remaining():
+                new, used = walk.turn(1, TURNS[0], grace)
                 if new and new[0].string not in self._seen and (self._check is None or self._check(new[0].string)):
                     return new[0]
                 left -= used + CHECK_COST * len(new)
@@ -125,7 +139,10 @@ class Decoder(StringStream):
             low, high = shares(least, *bounds)
             if high - low <= tolerance or self._must_stop(work - spent, deadline):
                 return bounds
-            spent += self._turn(len(self._seen) + 1, work - spent, deadline)
+            try:
+                spent += self._turn(len(self._seen) + 1, work - spent, deadline)
+            except TimeUp:
+                return bounds
 
     def _must_stop(self, work: float, deadline: Deadline) -> bool:
         return work <= 0 or self._walk.full or not deadline.remaining()
@@ -141,10 +158,10 @@ class Decoder(StringStream):
         if self._walk.count[STOP] == EMPTY:
             self._walk = self._on_logs(self._walk)
         elif self._stalled >= TURNS[0]:
-            self._refine(deadline)
+            self._refine()
         wanted = min(max(wanted, (len(self._seen) - len(self.found)) // 4), 256)
         allowance = min(max(self._stalled, TURNS[0]), TURNS[1], work)
-        new, used = self._walk.turn(wanted, math.ceil(allowance))
+        new, used = self._walk.turn(wanted, math.ceil(allowance), deadline)
         self._stalled = 0 if new else self._stalled + used
         for candidate in new:
             if candidate.string not in self._seen:
@@ -155,12 +172,10 @@ class Decoder(StringStream):
         self.bound = min(self.bound, self._walk.bound)
         return used
 
-    def _refine(self, deadline: Deadline) -> None:
+    def _refine(self) -> None:
         """Take a finer guide once the search has cost a fair share of that guide's table."""
         walk = self._walk
-        with deadline.paused():
-            finer = guides.finer(self._language)
-        for guide in reversed(finer):
+        for guide in reversed(guides.finer(self._language)):
             if guide.edges > walk.guide.edges and guide.edges * len(self._probs) <= min(4 * self._stalled, WORK):
                 self._walk, self._stalled = PrefixWalk(self._language, guide, walk.frames, walk.logs), 0
                 return

@@ -97,13 +97,6 @@ def _others(pattern: Dfa, opening: list[int]) -> Guide:
     return _guide(moves, np.zeros(len(moves)), np.arange(len(moves)), 0.0, False)
 
 
-def single(language: Language, string: str) -> Guide:
-    """One string alone."""
-    moves, places = np.full((len(string) + 1, len(language.characters)), -1, np.int32), np.arange(len(string) + 1)
-    moves[places[:-1], [language.columns[character] for character in string]] = places[1:]
-    return _guide(moves, np.where(places == len(string), 0.0, -math.inf), places, 0.0, False)
-
-
 def _product(language: Language, checks: Sequence[Dfa], most: int) -> Guide:
     machines = [language.pattern, *checks]
 

@@ -1,17 +1,18 @@
 """Bound the total mass of the strings that a language allows on a line: what a posterior is divided by."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
-from jointinf.deadline import Deadline
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.runtime.arrays import Floats
 from jointinf.search.strings import guides, kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import log_of
 from jointinf.search.strings.language import Language
 from jointinf.search.strings.stream import ScoredString, shares
-from jointinf.search.strings.walk import INTERPRETED_TURN, LOG_COST, form
+from jointinf.search.strings.walk import INTERPRETED_TURN, LOG_COST, SECONDS_INTERPRETED
 
 CHEAP = 1_000_000
 """Most frames times states times characters for which the exact total is taken at once."""
@@ -37,14 +38,13 @@ def total(
 ) -> tuple[float, float]:
     """As `StringStream.total`, without a user's check."""
     plain = guides.plain(language)
-    with deadline.paused():
-        exact = next((guide for guide in [plain, *guides.finer(language)] if guide.exact), None)
+    finer = guides.finer(language) if deadline.remaining() else []
+    exact = next((guide for guide in [plain, *finer] if guide.exact), None)
     cost = math.inf if exact is None else exact.moves.size * len(frames)
     guide = exact if exact and (cost <= CHEAP or (not tolerance and cost <= work)) else plain
     if tolerance and guide.moves.size * len(frames) > CHEAP and len(best.string) > guides.OPENING:
         # Where the first characters are plain to see, as an IBAN's country, all other branches count only as a bound.
-        with deadline.paused():
-            branch, others = guides.split(language, best.string[: guides.OPENING])
+        branch, others = guides.split(language, best.string[: guides.OPENING])
         if 2 * len(branch.moves) < len(guide.moves):
             outside = _backward(others, frames, logs, deadline)[0]
             if outside <= best.score + math.log(0.8 * tolerance):
@@ -83,7 +83,10 @@ def _within(
         low, high = shares(least, lower, upper)
         if high - low <= tolerance or share < 1e-20:
             break
-        kept, dropped, used = _forward(language, guide, frames, logs, rest, lower + math.log(share), deadline, work)
+        try:
+            kept, dropped, used = _forward(language, guide, frames, logs, rest, lower + math.log(share), deadline, work)
+        except TimeUp:
+            break
         lower = max(lower, with_misprints(kept))
         upper = max(lower, min(upper, with_misprints(float(np.logaddexp(kept, dropped)))))
         share, work = share * FINER, work - used
@@ -91,8 +94,21 @@ def _within(
 
 
 def likelihood(language: Language, logs: Floats, string: str) -> float:
-    """The log of one string's mass."""
-    return _backward(guides.single(language, string), logs, True, Deadline())[0]
+    """The log of one string's mass. It is needed whatever the deadline, so it waits for no kernel."""
+    columns = np.zeros(2 * len(string) + 1, dtype=np.intp)
+    columns[1::2] = [language.columns[character] + 1 for character in string]
+    # A path may skip the blank between two different characters.
+    skips = np.where(columns != np.append([0, 0], columns[:-2])[: len(columns)], 0.0, -math.inf)
+    masses = np.full(len(columns) + 2, -math.inf)
+    masses[2] = 0.0
+    for frame in logs[:, columns]:
+        masses[2:] = np.logaddexp(np.logaddexp(masses[2:], masses[1:-1]), masses[:-2] + skips) + frame
+    return float(np.logaddexp(masses[-1], masses[-2]))
+
+
+def everything(frames: Floats, logs: bool) -> float:
+    """The log of the mass of all strings."""
+    return float(np.sum(np.logaddexp.reduce(frames, 1) if logs else np.log(frames.sum(1))))
 
 
 def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> tuple[float, Floats | None]:
@@ -100,13 +116,15 @@ def _backward(guide: Guide, frames: Floats, logs: bool, deadline: Deadline) -> t
     # A state that is too far from an end keeps these masses: it is no end itself.
     rest, totals = np.empty((len(frames) + 1, len(guide.moves), 2)), np.empty((2, len(guide.moves), frames.shape[1]))
     rest[-1] = totals[:] = (guide.final if logs else np.exp(guide.final))[:, None]
-    run = form(kernels.backward, 3 * guide.moves.size * len(frames))
+    run = kernels.backward.for_work(3 * guide.moves.size * len(frames) * SECONDS_INTERPRETED, deadline)
     step = max(1, TURN // totals.size)
-    for stop in range(len(frames), 0, -step):
-        if stop < len(frames) and not deadline.remaining():
-            return float(np.sum(np.logaddexp.reduce(frames, 1) if logs else np.log(frames.sum(1)))), None
-        run(frames, logs or None, guide.moves, guide.spans, totals, rest, max(0, stop - step), stop)
-    return log_of(totals.item(0), logs), rest
+    with suppress(TimeUp):
+        for stop in range(len(frames), 0, -step):
+            if stop < len(frames):
+                deadline.check()
+            run(frames, logs or None, guide.moves, guide.spans, totals, rest, max(0, stop - step), stop)
+        return log_of(totals.item(0), logs), rest
+    return everything(frames, logs), None
 
 
 def _forward(
@@ -127,14 +145,13 @@ def _forward(
     masses[0, 0, 0] = 0.0 if logs else 1.0
     sizes = np.array([1, 0])
     beam = states, masses, sizes, np.full((2 * room + 1, 2), -1)
-    t, spent, dropped = 0, 0, -math.inf
+    t, spent, dropped, least = 0, 0, -math.inf, small if logs else math.exp(small)
     while t < len(frames):
         if spent >= work or not deadline.remaining():
             return -math.inf, math.inf, spent
-        run = form(kernels.forward, INTERPRETED_TURN)
-        turn = INTERPRETED_TURN if run is kernels.forward.plain else TURN
-        pace = small if logs else math.exp(small), turn
-        t, used, lost = run(frames, logs or None, (guide.moves, guide.spans, steps), rest, beam, t, pace)
+        arguments = frames, logs or None, (guide.moves, guide.spans, steps), rest, beam, t
+        paces = (least, TURN), (least, INTERPRETED_TURN)
+        t, used, lost = kernels.forward.turn(INTERPRETED_TURN * SECONDS_INTERPRETED, deadline, arguments, *paces)
         spent, dropped = spent + used * (LOG_COST if logs else 1), float(np.logaddexp(dropped, log_of(lost, logs)))
     last, ends = states[t % 2, : sizes[t % 2]], masses[t % 2, : sizes[t % 2]]
     passing = (guide.final[last[:, 0]] > -math.inf) & passes[last[:, 1:]].all(1)

@@ -1,13 +1,13 @@
-"""Run the A* kernel in short turns: its memory, its pace, and the form in which it runs."""
+"""Run the A* kernel in short turns: its memory and its pace."""
 
 import math
 from typing import Any
 
 import numpy as np
 
+from jointinf.deadline import Deadline
 from jointinf.errors import TooLargeError
 from jointinf.runtime.arrays import Floats, Ints
-from jointinf.runtime.kernels import Kernel
 from jointinf.search.strings import kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import FOUND, FRESH, FULL, HEAP, NEED, NODES, STOP, TRUSTED, WORK
@@ -31,11 +31,6 @@ SECONDS_INTERPRETED = 1e-6
 
 LOG_COST = 6
 """How much dearer a step is on logarithms."""
-
-
-def form(kernel: Kernel[Any], work: int) -> Any:
-    """The form of a kernel to run for so much work."""
-    return kernel.for_work(work * SECONDS_INTERPRETED)
 
 
 class PrefixWalk:
@@ -74,32 +69,31 @@ class PrefixWalk:
         top: float = self.tree[2].item(0) if self.count[HEAP] else -math.inf
         return top if self.logs else max(top, TRUSTED)
 
-    def turn(self, wanted: int, work: int) -> tuple[list[ScoredString], int]:
-        """Up to so many more strings of a lone line, and the work that the prefixes took."""
+    def turn(self, wanted: int, work: int, deadline: Deadline) -> tuple[list[ScoredString], int]:
+        """Up to so many more strings of a lone line, and the work that the prefixes took. May raise `TimeUp`."""
         if self.count[STOP] == FULL and not self._grow():
             self.full = True
             return [], 0
-        run = form(kernels.search, INTERPRETED_TURN + self.count[NEED])
-        if run is kernels.search.plain:
-            work, tabling = min(work, INTERPRETED_TURN), self.count[NEED]
-        else:
-            work, tabling = math.ceil(work / LOG_COST) if self.logs else work, MAX_TABLE_WORK
-        strings, scores = self.run(run, wanted, work, tabling)
+        strings, scores = self.run(wanted, work, self.count[NEED], deadline)
         self.count = self.counts[0].tolist()
         found = self.count[FOUND]
         return candidates(strings[0, :found], scores[0, :found]), self.count[WORK] * (LOG_COST if self.logs else 1)
 
-    def run(self, kernel: Any, wanted: int, work: int, tabling: int) -> tuple[Any, Floats]:
-        """Each line's new strings as code points, and their log-likelihoods and penalties."""
+    def run(self, wanted: int, work: int, tabling: int, deadline: Deadline) -> tuple[Any, Floats]:
+        """Each line's new strings as code points, and their log-likelihoods and penalties.
+
+        In the interpreter, each line does no more than so much `tabling` and a short turn.
+        """
         length = max(1, min(self.longest, self.language.most or self.longest))
         strings, scores = (
             np.zeros((len(self.counts), wanted, length), np.uint32),
             np.empty((len(self.counts), wanted, 2)),
         )
         rules, memory, results = self.language.rules, (self.tables, self.tree), (self.counts, strings, scores)
-        kernel(
-            self.frames, self.offsets, self.logs, self.guide.arrays, rules, memory, results, (work, tabling, self.haste)
-        )
+        arguments = self.frames, self.offsets, self.logs, self.guide.arrays, rules, memory, results
+        pace = math.ceil(work / LOG_COST) if self.logs else work, MAX_TABLE_WORK, self.haste
+        brief = min(work, INTERPRETED_TURN), tabling, self.haste
+        kernels.search.turn((INTERPRETED_TURN + tabling) * SECONDS_INTERPRETED, deadline, arguments, pace, brief)
         return strings, scores
 
     def _tree(self, nodes: int) -> tuple[Any, ...]:
