@@ -1,7 +1,6 @@
 """Collect flat constraints, and the helpers that give a truth value or a name to a test or a sum."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, Self, TypeAlias
@@ -14,6 +13,7 @@ LISTED_SIZE = 128
 """An unscored variable with more values than this is handled by arithmetic, not value by value."""
 
 Truth: TypeAlias = bool | Literal
+"""A literal here is never always true, nor always false."""
 Test: TypeAlias = Truth | Linear
 
 
@@ -118,7 +118,7 @@ class Builder:
             guards += part.guards
             for variable, weight in part.terms if factor else ():
                 if factor != 1:
-                    weight = factor * weight if isinstance(weight, int) else tuple(factor * w for w in weight)
+                    weight = factor * weight if isinstance(weight, int) else tuple([factor * w for w in weight])
                 if (other := merged.get(variable)) is None:
                     merged[variable] = weight
                 elif isinstance(weight, int) and isinstance(other, int):
@@ -142,7 +142,10 @@ class Builder:
         """1 if true, else 0."""
         if isinstance(truth, bool):
             return Sum(int(truth))
-        return self.lookup(truth[0], _indicator(truth[1], self.size(truth[0])))
+        variable, mask = truth
+        table = _indicator(mask, self.size(variable))
+        # No more than two values can each add one step more than the last.
+        return Sum(0, ((variable, table),)) if len(table) > 2 else self.lookup(variable, table)
 
     def variable(self, value: Sum) -> int:
         """A variable that equals the expression."""
@@ -176,12 +179,15 @@ class Builder:
 
     def test(self, value: Sum, low: int | None, high: int | None) -> Test:
         """Whether the expression lies in low..high; None leaves that side open."""
-        least, most = span(value.terms, self.lower, self.upper)
-        low = least if low is None else max(least, low - value.constant)
-        high = most if high is None else min(most, high - value.constant)
-        if low > high or (low, high) == (least, most):
+        constant, terms, _ = value
+        least, most = span(terms, self.lower, self.upper)
+        low = least if low is None or low - constant < least else low - constant
+        high = most if high is None or high - constant > most else high - constant
+        if low > high or (low == least and high == most):
             return low <= high
-        return self._simplest(Linear(value.terms, low, high))
+        if len(terms) == 1 and terms[0][1] == 1 and self.listed[terms[0][0]]:
+            return terms[0][0], (2 << high - low) - 1 << low - least
+        return self._simplest(Linear(terms, low, high))
 
     def equal(self, left: Sum, right: Sum) -> Test:
         return self.test(self.minus(left, right), 0, 0)
@@ -196,12 +202,9 @@ class Builder:
         return self._simplest(Linear(terms, rest, rest, modulus=modulus)) if terms else rest == 0
 
     def _simplest(self, linear: Linear) -> Test:
-        (variable, weight), *others = linear.terms
-        if others or not self.listed[variable]:
+        variable, weight = linear.terms[0]
+        if len(linear.terms) > 1 or not self.listed[variable]:
             return linear
-        if weight == 1 and not linear.modulus:
-            run = (1 << linear.high - linear.low + 1) - 1
-            return self.literal(variable, run << linear.low - self.lower[variable])
         bits = ["01"[linear.accepts(amount)] for amount in reversed(self.amounts(variable, weight))]
         return self.literal(variable, int("".join(bits), 2))
 
@@ -214,7 +217,8 @@ class Builder:
     def negation(self, truth: Truth) -> Truth:
         if isinstance(truth, bool):
             return not truth
-        return truth[0], truth[1] ^ ((1 << self.size(truth[0])) - 1)
+        variable, mask = truth
+        return variable, mask ^ (2 << self.upper[variable] - self.lower[variable]) - 1
 
     def opposite(self, test: Test) -> Test:
         if not isinstance(test, Linear):
@@ -225,7 +229,7 @@ class Builder:
                 return Linear(test.terms, test.high + 1, most)
             if test.high == most:
                 return Linear(test.terms, least, test.low - 1)
-        return replace(test, negated=not test.negated)
+        return Linear(test.terms, test.low, test.high, not test.negated, test.modulus, test.unless)
 
     def _merged(self, truths: Iterable[Truth]) -> tuple[Literal, ...] | None:
         """A disjunction with one literal for each variable, or None if it always holds."""
@@ -234,21 +238,29 @@ class Builder:
             if truth is True:
                 return None
             if truth is not False:
-                masks[truth[0]] = mask = masks.get(truth[0], 0) | truth[1]
-                if mask.bit_count() == self.size(truth[0]):
-                    return None
+                variable, mask = truth
+                if variable in masks:
+                    mask |= masks[variable]
+                    if mask.bit_count() == self.size(variable):
+                        return None
+                masks[variable] = mask
         return tuple(masks.items())
 
     def post(self, test: Test, unless: Sequence[Truth] = ()) -> None:
         """Require the test to hold, or one of `unless`."""
         if isinstance(test, Linear):
             if (literals := self._merged(unless)) is not None:
-                self.add(replace(test, unless=literals) if literals else test)
+                self.add(Linear(test.terms, test.low, test.high, test.negated, test.modulus, literals))
         elif (literals := self._merged([*unless, test])) is not None:
             self.add(Clause(literals))
 
     def implies(self, condition: Truth, consequence: Truth) -> None:
-        self.post(consequence, [self.negation(condition)])
+        """Post a clause of two literals, as quickly as can be: there may be one for each pair of values."""
+        if condition is True or condition is False or isinstance(consequence, bool) or condition[0] == consequence[0]:
+            self.post(consequence, [self.negation(condition)])
+        else:
+            variable, mask = condition
+            self.add(Clause(((variable, mask ^ (2 << self.upper[variable] - self.lower[variable]) - 1), consequence)))
 
     def truth(self, test: Test) -> Truth:
         """A literal that is true exactly when the test holds."""

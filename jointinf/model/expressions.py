@@ -15,12 +15,15 @@ from cpmpy.expressions.globalconstraints import GlobalConstraint
 from cpmpy.expressions.globalfunctions import Element
 
 from jointinf.model import functions, global_constraints
-from jointinf.model.builder import Builder, Sum, Test, Truth, of
+from jointinf.model.builder import Builder, Sum, Test, Truth, is_variable, of
 from jointinf.model.form import AllDifferent, Linear
 from jointinf.model.private import Negation, Variable, negated
 from jointinf.model.scan import children, is_plain
 
 _RANGES = {"==": (0, 0), "!=": (0, 0), "<=": (None, 0), "<": (None, -1), ">=": (0, None), ">": (1, None)}
+# Unions that are written in place would be built anew for each of a model's expressions.
+_COMPOUND = Comparison, Operator, GlobalConstraint
+_INTEGERS = int, np.integer, np.bool_
 
 
 class Translator:
@@ -36,18 +39,10 @@ class Translator:
     def require(self, expr: Any, positive: bool = True, unless: Sequence[Truth] = ()) -> None:
         """Post that `expr` is true (false, if not `positive`), or that one of `unless` is."""
         out = self.out
-        if id(expr) in self._truths or not isinstance(expr, Operator | Comparison | GlobalConstraint):
+        if id(expr) in self._truths or not isinstance(expr, _COMPOUND):
             out.post(self.truth(expr, positive), unless)
-        elif positive and _looks_up_a_variable(expr) and id(expr.args[0]) not in self._values:
-            self._require_entry(expr, unless)
         elif isinstance(expr, Comparison):
-            test, guards = self._compare(expr)
-            if positive:
-                for guard in guards:
-                    out.post(guard, unless)
-                self._post(test, unless)
-            else:
-                self._post(out.opposite(test), [*unless, *map(out.negation, guards)])
+            self._require_comparison(expr, positive, unless)
         elif isinstance(expr, GlobalConstraint):
             global_constraints.require(self, expr, positive, unless)
         elif expr.name == "not":
@@ -60,31 +55,53 @@ class Translator:
             *others, last = sorted(_signed(expr, positive), key=lambda part: _complexity(part[0]))
             self.require(*last, [*unless, *[self.truth(*other) for other in others]])
 
+    def _require_comparison(self, expr: Any, positive: bool, unless: Sequence[Truth]) -> None:
+        out, (left, right) = self.out, expr.args
+        entry = positive and isinstance(left, Element) and _is_integer(right)
+        if entry and id(left) not in self._values and not is_plain(left.args[0]):
+            self._require_entry(expr, unless)
+            return
+        test, guards = self._compare(expr)
+        if positive:
+            for guard in guards:
+                out.post(guard, unless)
+            self._post(test, unless)
+        else:
+            self._post(out.opposite(test), [*unless, *map(out.negation, guards)])
+
     def _require_entry(self, expr: Any, unless: Sequence[Truth]) -> None:
         """Compare `array[index]` with a constant by a clause for each index, with no helper for the entry."""
         out, (array, index), constant = self.out, expr.args[0].args, int(expr.args[1])
-        at = self.value(index)
+        at, entries = self.value(index), self.values(array)
         for defined in (out.test(at, 0, len(array) - 1), *self.guards(expr.args[0])):
             out.post(defined, unless)
-        for position, entry in enumerate(self.values(array)):
-            test = out.test(Sum(entry.constant - constant, entry.terms), *_RANGES[expr.name])
+        listed = all(is_variable(value) and out.listed[value.terms[0][0]] for value in [at, *entries])
+        if listed and expr.name == "==" and not unless:
+            for position, entry in enumerate(entries):
+                out.implies(out.equals(at.terms[0][0], position), out.equals(entry.terms[0][0], constant))
+            return
+        for position, entry in enumerate(entries):
             elsewhere = out.negation(out.truth(out.test(at, position, position)))
-            out.post(out.opposite(test) if expr.name == "!=" else test, [*unless, elsewhere])
+            out.post(self._against(entry, expr.name, constant), [*unless, elsewhere])
+
+    def _against(self, value: Sum, comparison: str, constant: int) -> Test:
+        low, high = _RANGES[comparison]
+        test = self.out.test(value, None if low is None else low + constant, None if high is None else high + constant)
+        return self.out.opposite(test) if comparison == "!=" else test
 
     def _post(self, test: Test, unless: Sequence[Truth]) -> None:
         apart = isinstance(test, Linear) and test.negated and not test.modulus and test.low == test.high == 0
         if isinstance(test, Linear) and apart and not unless and [w for _, w in test.terms] == [1, -1]:
-            self.out.add(AllDifferent(test.scope))
+            self.out.add(AllDifferent((test.terms[0][0], test.terms[1][0])))
         else:
             self.out.post(test, unless)
 
     def truth(self, expr: Any, positive: bool = True) -> Truth:
         """A literal for a Boolean expression, or for its negation."""
         if isinstance(expr, Expression):
-            if id(expr) not in self._truths:
-                self._truths[id(expr)] = self._truth(expr)
+            if (truth := self._truths.get(id(expr))) is None:
+                self._truths[id(expr)] = truth = self._truth(expr)
                 self._alive.append(expr)
-            truth = self._truths[id(expr)]
         else:
             truth = bool(expr)
         return truth if positive else self.out.negation(truth)
@@ -125,7 +142,7 @@ class Translator:
             test = self.out.test(value, 0, bottom - 1)
         elif _is_integer(right):
             value = self.value(left)
-            test = self.out.test(Sum(value.constant - int(right), value.terms), *_RANGES[expr.name])
+            return self._against(value, expr.name, int(right)), value.guards
         else:
             value = self.out.minus(self.value(left), self.value(right))
             test = self.out.test(value, *_RANGES[expr.name])
@@ -145,7 +162,8 @@ class Translator:
         return value
 
     def values(self, exprs: Any) -> list[Sum]:
-        return [self.value(expr) for expr in (exprs.flat if isinstance(exprs, np.ndarray) else exprs)]
+        known, members = self._values.get, exprs.ravel().tolist() if isinstance(exprs, np.ndarray) else exprs
+        return [known(id(expr)) or self.value(expr) for expr in members]
 
     def guards(self, expr: Any) -> list[Truth]:
         """The conditions under which all the integer arguments of `expr` are defined."""
@@ -240,17 +258,11 @@ def integer(constant: Any) -> int:
 
 
 def _is_integer(constant: Any) -> bool:
-    return isinstance(constant, int | np.integer | np.bool_)
-
-
-def _looks_up_a_variable(expr: Any) -> bool:
-    if not isinstance(expr, Comparison) or not _is_integer(expr.args[1]):
-        return False
-    return isinstance(left := expr.args[0], Element) and not is_plain(left.args[0])
+    return isinstance(constant, _INTEGERS)
 
 
 def _by_constant(name: str, expr: Any) -> bool:
-    named = isinstance(expr, Expression) and not isinstance(expr, Variable) and expr.name == name
+    named = getattr(expr, "name", None) == name and not isinstance(expr, Variable)
     return bool(named and _is_integer(expr.args[1]) and expr.args[1] != 0)
 
 
@@ -264,7 +276,7 @@ def _signed(expr: Any, positive: bool) -> list[tuple[Any, bool]]:
 def _complexity(expr: Any) -> int:
     if isinstance(expr, Comparison):
         return 0 if isinstance(expr.args[0], Variable) and _is_integer(expr.args[1]) else 1
-    return 2 if isinstance(expr, Operator | GlobalConstraint) else 0
+    return 2 if isinstance(expr, _COMPOUND) else 0
 
 
 def _quotient(top: int, bottom: int) -> int | None:

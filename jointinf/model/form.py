@@ -217,9 +217,12 @@ def span(terms: Terms, lower: Sequence[int], upper: Sequence[int]) -> tuple[int,
     """The least and greatest sum of some terms."""
     low = high = 0
     for variable, weight in terms:
-        ends = weight if isinstance(weight, tuple) else (weight * lower[variable], weight * upper[variable])
-        low += min(ends)
-        high += max(ends)
+        if isinstance(weight, tuple):
+            low, high = low + min(weight), high + max(weight)
+        elif weight > 0:
+            low, high = low + weight * lower[variable], high + weight * upper[variable]
+        else:
+            low, high = low + weight * upper[variable], high + weight * lower[variable]
     return low, high
 
 

@@ -66,7 +66,7 @@ def _post_structure(into: Arguments, expr: Any) -> bool:
     if name == "alldifferent":
         structures.all_different(out, into.values(expr.args))
     elif name == "table":
-        structures.table(out, into.values(expr.args[0]), expr.args[1].tolist())
+        structures.table(out, into.values(expr.args[0]), expr.args[1])
     elif name in ("regular", "mdd"):
         structures.automaton(out, into.values(expr.args[0]), *_automaton(expr))
     elif name == "circuit":

@@ -8,6 +8,7 @@ from jointinf.errors import TooLargeError
 from jointinf.model import functions, structures
 from jointinf.model.builder import Builder, Sum, Test, Truth, of
 from jointinf.model.form import AllDifferent, Native, Rules
+from jointinf.runtime.collector import without_collecting
 
 
 def decomposed(rules: Rules, check: Callable[[], object] = lambda: None, keep: Container[str] = ()) -> Rules:
@@ -20,6 +21,11 @@ def decomposed(rules: Rules, check: Callable[[], object] = lambda: None, keep: C
     """
     if not any(isinstance(c, Native) and c.kind not in keep for c in rules.constraints):
         return rules
+    return _rebuilt(rules, check, keep)
+
+
+@without_collecting()
+def _rebuilt(rules: Rules, check: Callable[[], object], keep: Container[str]) -> Rules:
     out = Builder.over(rules)
     for position, (constraint, source) in enumerate(zip(rules.constraints, rules.sources, strict=True)):
         if not isinstance(constraint, Native) or constraint.kind in keep:

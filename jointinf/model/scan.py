@@ -14,12 +14,15 @@ SAFE_DEPTH = 24
 """The translator recurses this far at most; deeper parts are translated from the bottom up."""
 
 _CONSTANT_TAIL = ("regular", "short_table")
+_PLAIN = {int, np.int64}
 
 
 def leaves(nested: Iterable[Any]) -> Iterator[Any]:
     """The members of nested lists and object arrays. Arrays of numbers stay whole."""
     for member in nested:
-        if isinstance(member, list | tuple):
+        if isinstance(member, Expression):
+            yield member
+        elif isinstance(member, list | tuple):
             yield from leaves(member)
         elif isinstance(member, np.ndarray) and member.dtype == object:
             yield from leaves(member.flat)
@@ -29,21 +32,27 @@ def leaves(nested: Iterable[Any]) -> Iterator[Any]:
 
 def children(expr: Any) -> list[Any]:
     """The expressions directly inside an expression."""
-    args = expr.args[:1] if expr.name in _CONSTANT_TAIL else expr.args
     found = []
-    for arg in args:
+    for arg in expr.args[:1] if expr.name in _CONSTANT_TAIL else expr.args:
         if isinstance(arg, Expression):
             found.append(arg)
+        elif type(arg) is int:
+            continue
         elif isinstance(arg, list | tuple) or (isinstance(arg, np.ndarray) and arg.dtype == object):
-            found += [] if is_plain(arg) else [leaf for leaf in leaves([arg]) if isinstance(leaf, Expression)]
+            members = arg.ravel().tolist() if isinstance(arg, np.ndarray) else arg
+            kinds = set(map(type, members))
+            if all(issubclass(kind, Expression) for kind in kinds):
+                found += members
+            elif not kinds <= _PLAIN:
+                found += [leaf for leaf in leaves(members) if isinstance(leaf, Expression)]
     return found
 
 
 def is_plain(array: Any) -> bool:
     """Whether a list or array holds nothing but integers. A look-up table may be long, and used at every place."""
     if isinstance(array, np.ndarray):
-        return array.dtype.kind in "iub" or set(map(type, array.ravel().tolist())) <= {int, np.int64}
-    return set(map(type, array)) <= {int, np.int64}
+        return array.dtype.kind in "iub" or set(map(type, array.ravel().tolist())) <= _PLAIN
+    return set(map(type, array)) <= _PLAIN
 
 
 class Scanner:
@@ -55,31 +64,36 @@ class Scanner:
 
     def scan(self, root: Any) -> list[Any]:
         """Note the variables of a constraint, and return its deep parts, innermost first."""
-        heights, deep = self._heights, []
-        stack: list[tuple[Any, list[Any] | None]] = [(root, None)] if isinstance(root, Expression) else []
-        while stack:
-            expr, inner = stack.pop()
-            if inner is not None:
-                heights[id(expr)] = height = 1 + max([heights[id(part)] for part in inner], default=0)
-                if height > MAX_DEPTH:
+        heights, deep = self._heights, list[Any]()
+        # The expressions around the one in hand: each with its children still to see, and their height so far.
+        outer: list[tuple[Any, Iterator[Any], int]] = []
+        expr, inner, height = None, iter([root] if isinstance(root, Expression) else []), 0
+        while True:
+            for part in inner:
+                if (known := heights.get(id(part))) is not None:
+                    height = known if known > height else height
+                elif isinstance(part, Variable):
+                    heights[id(part)] = 0
+                    variable = negated(part) if isinstance(part, Negation) else part
+                    if (other := self.variables.setdefault(variable.name, variable)) is not variable:
+                        raise name_clash(variable, other)
+                else:
+                    outer.append((expr, inner, height))
+                    expr, inner, height = part, iter(children(part)), 0
+                    break
+            else:
+                if not outer:
+                    return deep
+                heights[id(expr)] = own = height + 1
+                if own > MAX_DEPTH:
                     raise TooLargeError(
                         f"is nested more than {MAX_DEPTH:,} deep, which no backend takes. "
                         "Use cp.sum, cp.any or cp.all on a list, or name parts with variables."
                     )
-                if height > SAFE_DEPTH:
+                if own > SAFE_DEPTH:
                     deep.append(expr)
-            elif id(expr) in heights:
-                continue
-            elif isinstance(expr, Variable):
-                heights[id(expr)] = 0
-                variable = negated(expr) if isinstance(expr, Negation) else expr
-                if (other := self.variables.setdefault(variable.name, variable)) is not variable:
-                    raise name_clash(variable, other)
-            else:
-                inner = children(expr)
-                stack.append((expr, inner))
-                stack += [(part, None) for part in reversed(inner)]
-        return deep
+                expr, inner, height = outer.pop()
+                height = own if own > height else height
 
 
 def name_clash(one: Any, other: Any) -> ValueError:

@@ -20,6 +20,7 @@ from jointinf.model.indexing import index_variables
 from jointinf.model.private import is_described
 from jointinf.model.scan import Scanner, leaves, name_clash
 from jointinf.model.spelling import owner
+from jointinf.runtime.collector import without_collecting
 from jointinf.runtime.limits import MAX_BOUND, MAX_SCORED_DOMAIN, MAX_SLOTS
 from jointinf.text import Text
 
@@ -69,6 +70,7 @@ class Snapshot(NamedTuple):
     """For each factor, the index variable of each of its places."""
 
 
+@without_collecting()
 def snapshot(
     model: Any,
     scored: Sequence[Any],
@@ -96,8 +98,8 @@ def snapshot(
     out = Builder([(variable.lb, variable.ub) for variable in variables], n_scorable)
     numbers = {id(scanner.variables.get(v.name, v)): of(number) for number, v in enumerate(variables)}
     translator, places = Translator(out, numbers), []
-    for origin, statement in enumerate(statements):
-        with _naming(texts, origin):
+    with _naming(texts, lambda: out.source.origin):
+        for origin, statement in enumerate(statements):
             out.begin(origin)
             for part in deep[origin]:
                 translator.value(part)
@@ -157,16 +159,16 @@ def model_variables(model: Any, factors: tuple[Factor, ...]) -> list[Any]:
 
 def _scan(nested: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, Scanner, list[list[Any]]]:
     constraints = list(_statements(nested))
-    texts, scanner, deep = Texts([*constraints, *factors]), Scanner(), []
-    for origin, constraint in enumerate(constraints):
-        with _naming(texts, origin):
+    texts, scanner = Texts([*constraints, *factors]), Scanner()
+    deep: list[list[Any]] = []
+    with _naming(texts, deep.__len__):
+        for constraint in constraints:
             if isinstance(constraint, Factor):
                 raise TypeError("is a factor, which is no part of the model. Pass it in factors=[...].")
-            if not isinstance(constraint, Expression | bool | np.bool_):
+            if not isinstance(constraint, (Expression, bool, np.bool_)):
                 raise TypeError("is not a CPMpy constraint.")
             deep.append(scanner.scan(constraint))
-    for origin, factor in enumerate(factors, len(constraints)):
-        with _naming(texts, origin):
+        for factor in factors:
             deep.append([part for argument in factor.scope.arguments for x in argument for part in scanner.scan(x)])
     return [*constraints, *factors], texts, scanner, deep
 
@@ -183,15 +185,15 @@ def _statements(nested: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _naming(texts: Texts, origin: int) -> Iterator[None]:
-    """Start an error with the constraint that caused it."""
+def _naming(texts: Texts, origin: Callable[[], int]) -> Iterator[None]:
+    """Start an error with the constraint that caused it, whose position `origin` tells."""
     try:
         yield
     except (TooLargeError, TypeError) as error:
-        raise type(error)(f"The constraint `{texts[origin]}` {error}") from None
+        raise type(error)(f"The constraint `{texts[origin()]}` {error}") from None
     except RecursionError:
         raise TooLargeError(
-            f"The constraint `{texts[origin]}` has arguments nested too deeply for CPMpy to decompose, "
+            f"The constraint `{texts[origin()]}` has arguments nested too deeply for CPMpy to decompose, "
             "so no backend takes it. Name parts of them with variables."
         ) from None
 

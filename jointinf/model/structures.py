@@ -2,9 +2,13 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
+import numpy as np
+
 from jointinf.model import functions
 from jointinf.model.builder import Builder, Sum, Truth, of
 from jointinf.model.form import AllDifferent, Automaton, Table
+from jointinf.runtime.arrays import Ints
+from jointinf.runtime.limits import MAX_BOUND
 
 Transitions = Mapping[tuple[Hashable, int], Hashable]
 
@@ -31,14 +35,26 @@ def all_different(out: Builder, values: Sequence[Sum]) -> None:
         out.add(AllDifferent(out.distinct(values)))
 
 
-def table(out: Builder, values: Sequence[Sum], rows: Sequence[Sequence[int]]) -> None:
-    columns = [_listed(out, v, [row[i] for row in rows]) for i, v in enumerate(out.distinct(values))]
-    coded = [tuple([codes.get(x, -1) for x, (_, codes) in zip(row, columns, strict=True)]) for row in rows]
-    kept = tuple(sorted({row for row in coded if -1 not in row}))
-    if kept and columns:
-        out.add(Table(tuple([variable for variable, _ in columns]), kept))
+def table(out: Builder, values: Sequence[Sum], rows: Ints) -> None:
+    if not values:
+        out.post(len(rows) > 0)
+        return
+    coded, scope = np.array(rows.T, dtype=np.int64), list(out.distinct(values))
+    for at, variable in enumerate(scope):
+        if out.listed[variable] and abs(out.lower[variable]) <= MAX_BOUND:
+            coded[at] -= out.lower[variable]
+        else:
+            scope[at], codes = _listed(out, variable, column := coded[at].tolist())
+            coded[at] = [codes.get(value, -1) for value in column]
+    sizes = list(map(out.size, scope))
+    # Unsigned, a negative offset is too large. NumPy sorts narrow integers in linear time.
+    inside = (coded.view(np.uint64) < np.array(sizes, dtype=np.uint64)[:, None]).all(0)
+    kept = coded.compress(inside, 1).astype(np.min_scalar_type(max(sizes)))
+    if kept.size:
+        ordered = zip(*kept.take(np.lexsort(kept[::-1]), 1).tolist(), strict=True)
+        out.add(Table(tuple(scope), tuple(dict.fromkeys(ordered))))
     else:
-        out.post(bool(kept))
+        out.post(False)
 
 
 def matches(out: Builder, values: Sequence[Sum], row: Sequence[int | None]) -> list[Truth]:
