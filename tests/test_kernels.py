@@ -64,7 +64,7 @@ def test_a_limited_call_is_interpreted_or_ends_and_a_fork_and_the_exit_wait_for_
     [
         """
         text = ji.Text(r"[A-F]{2}\\d{6}", name="code")
-        frames = ji.Frames(rng.dirichlet(np.full(17, 0.05), 24), ["", *"0123456789ABCDEF"])
+        frames = ji.Frames(rng.dirichlet(np.full(17, 0.05), 24), labels=["", *"0123456789ABCDEF"])
         problem = ji.compile(text)
         call = lambda: problem.confidence(frames, time_limit=0.05)
         """,

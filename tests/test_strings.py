@@ -130,7 +130,7 @@ def test_the_interpreter_gives_the_same_strings(case, interpreted):
 def test_changing_to_a_guide_that_knows_the_checks_keeps_the_order(case, cells, monkeypatch, compiled):
     monkeypatch.setattr(decoder, "TURNS", (1, 1))
     monkeypatch.setattr(guides, "FINER_CELLS", cells)
-    monkeypatch.setattr(guides, "finer", guides.finer.__wrapped__)
+    monkeypatch.setattr(guides, "_lazily", guides._lazily.__wrapped__)
     assert_streams_every_string(case, range(10))
 
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -25,6 +25,7 @@ from jointinf.passes.choices import Lister, Listing
 from jointinf.results.record import Record
 from jointinf.results.verdict import Answers, Reason, Status, Verdict
 from jointinf.runtime.arrays import Ints
+from jointinf.runtime.background import by, graced
 from jointinf.runtime.lazy import Lazy
 from jointinf.search import options
 from jointinf_cpsat import CpSat
@@ -127,7 +128,9 @@ class Choosing:
     def _engine(self, listing: Listing, item: Batch, deadline: Deadline) -> Engine:
         strings = sum(len(menu.rows) for menu in listing.menus if menu.open) if deadline.remaining() == math.inf else 0
         if self.pipeline.backend is not None and strings <= NAMED_LISTS:
-            return plan(listing.rules, self.pipeline.backend)
+            # If the backend cannot even load the rules in time, our own search may still find something.
+            with suppress(TimeUp):
+                return by(graced(deadline), lambda: plan(listing.rules, self.pipeline.backend))
         if strings > LONG_LISTS and item.observed.sum() <= MANY_ROWS:
             return Search(listing.rules, options.NAME, options.Options(self.shared, listing, LAST_STEPS, TimeUp))
         steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)

@@ -2,8 +2,10 @@
 
 import heapq
 import math
+import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -24,11 +26,12 @@ from jointinf.passes.components import Family, families
 from jointinf.results.record import Record
 from jointinf.results.verdict import Status
 from jointinf.runtime.arrays import Floats, Ints
+from jointinf.runtime.background import by, graced
 from jointinf.runtime.lazy import Lazy
 from jointinf.search.bounds import HUGE, Narrowing, Total
 from jointinf.search.bounds.boxes import Boxes
 from jointinf.search.bounds.formula import Encoding
-from jointinf.search.bounds.ranked import ranked
+from jointinf.search.bounds.ranked import loosest, ranked
 
 WORK = 100_000_000
 """The default budget for one part of one item: about 0.2 s."""
@@ -51,12 +54,16 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
     if (parts := _PARTS.get(pipeline)) is None:
         parts = _PARTS.setdefault(pipeline, [_Part(family, pipeline.backend) for family in families(pipeline.lowered)])
     batch, values = batch.part(solved), answers.values[solved]
-    shares = [_Share(part, batch, values, goal) for part in parts]
+    # Exact totals are taken for all items together, so they share what time the items have left.
+    left = None if goal.time_limit is None else sum(max(0.0, goal.time_limit - answers.seconds[at]) for at in solved)
+    start, together = time.perf_counter(), graced(Deadline(left))
+    shares = [_Share(part, batch, values, goal, together) for part in parts]
+    each = (time.perf_counter() - start) / len(solved)
     exact = np.exp(-sum(share.low.sum(1, where=~share.open) for share in shares))
     lower[solved] = upper[solved] = exact
     for at in np.flatnonzero(sum(share.open.sum(1) for share in shares)).tolist():
         item = solved[at]
-        deadline = Deadline(None if goal.time_limit is None else goal.time_limit - answers.seconds[item])
+        deadline = Deadline(None if goal.time_limit is None else goal.time_limit - answers.seconds[item] - each)
         with ExitStack() as stack:
             searches = [stack.enter_context(closing(one)) for share in shares for one in share.searches(at, deadline)]
             lower[item], upper[item] = _narrowed(searches, exact[at], tolerance)
@@ -65,7 +72,7 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
 
 def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tuple[float, float]:
     """Bounds on `exact` times the searches' posteriors. The search with the widest bounds takes the next step."""
-    totals = [_first(search) for search in searches]
+    totals = [next(search) for search in searches]
     waiting = sorted((total.low - total.high, at) for at, total in enumerate(totals))
     with suppress(TimeUp):
         while waiting:
@@ -79,13 +86,6 @@ def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tupl
                 heapq.heappush(waiting, (total.low - total.high, at))
     low, high = map(sum, zip(*totals, strict=True))
     return exact * math.exp(-max(low, high)), exact * math.exp(-low)
-
-
-def _first(search: Narrowing) -> Total:
-    try:
-        return next(search)
-    except TimeUp:
-        return Total(0.0, math.inf)
 
 
 class _Part:
@@ -118,7 +118,7 @@ class _Share:
         open: Where those two differ.
     """
 
-    def __init__(self, part: _Part, batch: Batch, values: Ints, goal: Goal) -> None:
+    def __init__(self, part: _Part, batch: Batch, values: Ints, goal: Goal, deadline: Deadline) -> None:
         family, copies = part.family, len(part.family.variables)
         self._part, self._batch, self._goal = part, family.share(batch), goal
         self._values = values[:, family.variables].reshape(-1, family.rules.n_user)
@@ -126,17 +126,26 @@ class _Share:
         low, high = np.zeros(len(self._batch)), np.where(self._batch.observed.any(1), math.inf, 0.0)
         paid = self._batch.paid(family.rules, self._values).clip(max=HUGE).sum(1)
         rows = np.flatnonzero((high > 0) & (paid <= PRECISE))
-        if len(rows) and (counter := part.counter.get()) is not None:
-            kinds: dict[bytes, list[int]] = {}
-            for copy in range(1 if goal.unique is None else copies):
-                unique = self._goal_of(copy).unique
-                kinds.setdefault(b"" if unique is None else unique.tobytes(), []).append(copy)
-            for alike in kinds.values():
-                if len(own := rows[np.isin(rows % copies, alike)] if len(kinds) > 1 else rows):
-                    totals = counter.totals(self._batch.part(own), self._goal_of(alike[0]))
+        if len(rows):
+            with suppress(TimeUp):
+                for own, totals in by(deadline, partial(self._counted, rows, deadline)):
                     low[own], high[own] = np.maximum(0, np.add(totals, paid[own]))
         self.low, self.high = low.reshape(len(batch), copies), high.reshape(len(batch), copies)
         self.open = self.low < self.high
+
+    def _counted(self, rows: Ints, deadline: Deadline) -> list[tuple[Ints, tuple[Floats, Floats]]]:
+        """The circuit's totals, for each group of rows that share a goal."""
+        if (counter := self._part.counter.get()) is None:
+            return []
+        deadline.check()
+        copies, kinds = len(self._part.family.variables), dict[bytes, list[int]]()
+        for copy in range(1 if self._goal.unique is None else copies):
+            unique = self._goal_of(copy).unique
+            kinds.setdefault(b"" if unique is None else unique.tobytes(), []).append(copy)
+        groups = [(rows[np.isin(rows % copies, alike)] if len(kinds) > 1 else rows, alike) for alike in kinds.values()]
+        return [
+            (own, counter.totals(self._batch.part(own), self._goal_of(alike[0]))) for own, alike in groups if len(own)
+        ]
 
     def _goal_of(self, copy: int) -> Goal:
         unique = self._goal.unique
@@ -148,16 +157,16 @@ class _Share:
 
     def _narrowing(self, item: int, copy: int, deadline: Deadline) -> Narrowing:
         low, high = self.low.item(item, copy), self.high.item(item, copy)
-        if high < math.inf:
-            yield Total(low, high)
-        with closing(self._search(item * self.open.shape[1] + copy, self._goal_of(copy), deadline)) as search:
+        row = item * self.open.shape[1] + copy
+        high = min(high, loosest(self._part.family.rules, self._batch.item(row), self._values[row]))
+        yield Total(low, high)
+        with closing(self._search(row, self._goal_of(copy), deadline)) as search:
             for total in search:
                 yield Total(max(low, total.low), min(high, total.high))
 
     def _search(self, row: int, goal: Goal, deadline: Deadline) -> Narrowing:
         rules, item, best = self._part.family.rules, self._batch.item(row), self._values[row]
-        deadline.check()
-        if (encoding := self._part.encoding.get()) is None:
+        if (encoding := self._part.encoding.by(deadline)) is None:
             with closing(self._readings(row, goal, deadline)) as readings:
                 yield from ranked(rules, item, best, islice(readings, READINGS if goal.time_limit is None else None))
             return
@@ -168,7 +177,7 @@ class _Share:
 
     def _readings(self, row: int, goal: Goal, deadline: Deadline) -> Generator[tuple[Ints | None, float], None, None]:
         """What `ranked` takes."""
-        engine = self._part.engine.get().fresh()
+        engine = self._part.engine.by(deadline).fresh()
         deadline.check()
         goal = goal._replace(time_limit=goal.time_limit and deadline.remaining())
         with closing(engine.outcomes(self._batch.part(slice(row, row + 1)), goal)) as outcomes:

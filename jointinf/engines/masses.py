@@ -23,6 +23,7 @@ from jointinf.passes.choices import Listing
 from jointinf.results.posterior import Listed
 from jointinf.results.record import Record
 from jointinf.runtime.arrays import Floats, Ints
+from jointinf.runtime.background import by, graced
 from jointinf.search.options import OptionWalk, log_sum
 from jointinf.search.strings.stream import shares
 
@@ -77,14 +78,16 @@ def _total(
     while True:
         listing = Listing(choosing.lister, tied)
         batch, countable = listing.batch(item), not any(menu.open for menu in tied)
-        if countable and item.observed.sum() > MANY_ROWS and (counted := _counted(listing, batch, False)):
+        if countable and item.observed.sum() > MANY_ROWS and (counted := _counted(listing, batch, False, deadline)):
             break
         found = _listed(choosing, listing, batch, tolerance, steps, deadline)
         best = _Sum(max(best.lower, found.lower), min(best.upper, found.upper))
         if best.upper - best.lower <= tolerance + EXACT or not deadline.remaining():
             break
         if not widened(found.short, tied, deadline):
-            counted = _counted(listing, batch, False) if countable and item.observed.sum() <= MANY_ROWS else None
+            counted = (
+                _counted(listing, batch, False, deadline) if countable and item.observed.sum() <= MANY_ROWS else None
+            )
             break
     parts.append(best[:2] if counted is None else (counted[0], counted[0]))
     return sum(part[0] for part in parts), sum(part[1] for part in parts)
@@ -140,11 +143,11 @@ def _loosest(listing: Listing, batch: Batch, surplus: dict[int, float]) -> float
     return float(sums[batch.observed[0]].sum() + batch.peaks.sum())
 
 
-def _counted(listing: Listing, batch: Batch, marginals: bool) -> tuple[float, Floats] | None:
-    """The log of the sum and each slot's share, if the item's own model has a small circuit."""
+def _counted(listing: Listing, batch: Batch, marginals: bool, deadline: Deadline) -> tuple[float, Floats] | None:
+    """The log of the sum and each slot's share, if the item's own model has a small circuit, and it comes in time."""
     try:
-        totals, found = plan(listing.rules, weighing=True).weigh(batch, marginals)
-    except TooLargeError:
+        totals, found = by(graced(deadline), lambda: plan(listing.rules, weighing=True).weigh(batch, marginals))
+    except (TooLargeError, TimeUp):
         return None
     return float(totals[0] + batch.peaks.sum()), found[0]
 
@@ -176,7 +179,7 @@ def _exactly(choosing: Choosing, menus: list[Menu], item: Batch, slots: Floats, 
         raise _refusal()
     listing, apart = Listing(choosing.lister, tied), sum(lower for lower, _ in parts)
     batch, many, rules = listing.batch(item), item.observed.sum() > MANY_ROWS, choosing.pipeline.rules
-    if not (counted := _counted(listing, batch, True) if many else None):
+    if not (counted := _counted(listing, batch, True, deadline) if many else None):
         # A floor that the rules leave free has more readings than any budget.
         steps = STEPS if many or listing.digits else EXACT_STEPS
         lower, upper, readings, _ = _listed(choosing, listing, batch, 0.0, steps, deadline)
@@ -187,7 +190,7 @@ def _exactly(choosing: Choosing, menus: list[Menu], item: Batch, slots: Floats, 
                     own, value = listed[menu.name], int(values[listing.shift + menu.variables[0]])
                     own[value] = own.get(value, 0.0) + share
             return lower + apart
-        if not (counted := None if many else _counted(listing, batch, True)):
+        if not (counted := None if many else _counted(listing, batch, True, deadline)):
             raise _refusal()
     slots[:] = counted[1][listing.rules.starts[listing.shift] :][: len(slots)]
     for at, menu in enumerate(tied):

@@ -5,8 +5,6 @@ Under a time limit both happen on a thread, which outlives the call, so that a l
 """
 
 import math
-import os
-import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -15,7 +13,8 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from jointinf.deadline import POLL, Deadline, TimeUp, holding_ctrl_c
+from jointinf.deadline import Deadline, TimeUp, holding_ctrl_c
+from jointinf.runtime.background import Job
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,18 +28,8 @@ FOLLOWING = 0.02
 OVERRUN = 0.15
 """Seconds by which a call in the interpreter may be expected to end after its deadline."""
 
-SWITCH = 1e-4
-"""Python's switch interval while a thread compiles. At the usual 5 ms, each NumPy call of the caller's would wait so
-long to get the GIL back."""
-
 _pending: list[tuple[Callable[..., Any], Callable[..., Any]]] = []
-_loading: dict["Kernel[Any]", threading.Event] = {}
-_lock = threading.RLock()
-
-if hasattr(os, "register_at_fork"):
-    # A child would inherit Numba half imported, with its locks held by a thread that is gone.
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
-    os.register_at_fork(after_in_child=_loading.clear)
+_lock = threading.Lock()
 
 
 class _Missing(Exception):
@@ -63,7 +52,7 @@ class Kernel(Generic[F]):
         self._dispatcher: Any = _missing
         self._compile: Callable[[Any], Any] = _missing
         self._wanted, self._spent = False, 0.0
-        self._failure: Exception | None = None
+        self._job: Job[None] | None = None
 
     def for_work(self, seconds: float, deadline: Deadline | None = None) -> F:
         """The form to run now, for a call that would take about so long in the interpreter.
@@ -99,10 +88,15 @@ class Kernel(Generic[F]):
             if deadline.remaining() == math.inf:
                 self._load(example)
                 break
-            loaded = _loading.get(self) or self._start(example)
-            while not loaded.wait(min(POLL, deadline.remaining())):
-                if not deadline.remaining():
-                    return False
+            job = self._job = self._job or Job(partial(self._load, example))
+            try:
+                job.result(deadline)
+            except TimeUp:
+                return False
+            except Exception:
+                self._job = None
+                raise
+            self._job = None
         return True
 
     def _patiently(self, *arguments: Any) -> Any:
@@ -124,35 +118,6 @@ class Kernel(Generic[F]):
         if spare < 0:
             raise TimeUp
         return self.plain(*(instead or arguments))
-
-    def _start(self, example: Sequence[Any]) -> threading.Event:
-        """Load on a thread. It is no daemon: LLVM may crash if Python ends under it, and the cache would stay empty."""
-        if (failure := self._failure) is not None:
-            self._failure = None
-            raise failure
-        loaded = threading.Event()
-
-        def load() -> None:
-            with _lock:
-                usual = sys.getswitchinterval()
-                sys.setswitchinterval(min(usual, SWITCH))
-                try:
-                    self._load(example)
-                except Exception as error:
-                    self._failure = error
-                finally:
-                    sys.setswitchinterval(usual)
-                    _loading.pop(self, None)
-                    loaded.set()
-
-        thread = threading.Thread(target=load, name="jointinf-numba", daemon=False)
-        with holding_ctrl_c():
-            _loading[self] = loaded
-            try:
-                thread.start()
-            except RuntimeError:  # No thread can start, as while Python ends.
-                load()
-        return loaded
 
     @holding_ctrl_c()  # Numba never recovers from an import or a compilation that is cut short.
     def _load(self, example: Sequence[Any]) -> None:

@@ -4,6 +4,9 @@ import threading
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from jointinf.deadline import Deadline
+from jointinf.runtime.background import by
+
 T = TypeVar("T")
 
 
@@ -21,3 +24,7 @@ class Lazy(Generic[T]):
                 if not self._built:
                     self._built.append(self._build())
         return self._built[0]
+
+    def by(self, deadline: Deadline) -> T:
+        """As `get`, but raises `TimeUp` at the deadline, while the building goes on."""
+        return self._built[0] if self._built else by(deadline, self.get)

@@ -15,4 +15,4 @@ class Total(NamedTuple):
 
 
 Narrowing = Generator[Total, None, None]
-"""Ever closer bounds, of which the first come at once. It ends when it can do no more, or raises `TimeUp`."""
+"""Ever closer bounds. It ends when it can do no more, or raises `TimeUp`."""

@@ -15,6 +15,7 @@ from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.inputs.vocabulary import columns
 from jointinf.runtime.arrays import Floats
+from jointinf.runtime.background import graced
 from jointinf.search.strings import guides, totals
 from jointinf.search.strings.kernels import EMPTY, FRESH, STOP, TRUSTED
 from jointinf.search.strings.stream import WORK, ScoredString, StringStream, shares
@@ -31,9 +32,6 @@ LONG = 250
 
 CHECK_COST = 1_000
 """The work that one call of a user's check counts as."""
-
-GRACE = 0.15
-"""Seconds after the deadline in which a last guess may still be made. Compiled, it takes a few milliseconds."""
 
 HASTES = 0.03, 0.2, 1.5, 1e4
 """The nats a step by which each further guess prefers a prefix that has got further."""
@@ -94,7 +92,7 @@ class Decoder(StringStream):
 
     def _guess(self, deadline: Deadline, work: float) -> ScoredString | None:
         # The deadline may have passed before the search had a bound.
-        grace = Deadline(deadline.remaining() + GRACE)
+        grace = graced(deadline)
         while self.bound == math.inf or (self.bound > -math.inf and self._walk.count[STOP] in (FRESH, EMPTY)):
             self._turn(1, 1, grace)
         walk, frames = copy.copy(self._walk), len(self._probs)
@@ -158,7 +156,7 @@ class Decoder(StringStream):
         if self._walk.count[STOP] == EMPTY:
             self._walk = self._on_logs(self._walk)
         elif self._stalled >= TURNS[0]:
-            self._refine()
+            self._refine(deadline)
         wanted = min(max(wanted, (len(self._seen) - len(self.found)) // 4), 256)
         allowance = min(max(self._stalled, TURNS[0]), TURNS[1], work)
         new, used = self._walk.turn(wanted, math.ceil(allowance), deadline)
@@ -172,10 +170,10 @@ class Decoder(StringStream):
         self.bound = min(self.bound, self._walk.bound)
         return used
 
-    def _refine(self) -> None:
+    def _refine(self, deadline: Deadline) -> None:
         """Take a finer guide once the search has cost a fair share of that guide's table."""
         walk = self._walk
-        for guide in reversed(guides.finer(self._language)):
+        for guide in reversed(guides.finer(self._language, deadline)):
             if guide.edges > walk.guide.edges and guide.edges * len(self._probs) <= min(4 * self._stalled, WORK):
                 self._walk, self._stalled = PrefixWalk(self._language, guide, walk.frames, walk.logs), 0
                 return

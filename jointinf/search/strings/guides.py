@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.errors import TooLargeError
 from jointinf.rules.checks import Registers, explore
 from jointinf.rules.regex import Dfa
 from jointinf.runtime.arrays import Bools, Floats, Ints
+from jointinf.runtime.lazy import Lazy
 from jointinf.search.strings.language import Language
 
 FINER_CELLS = (40_000, 400_000)
@@ -49,9 +51,20 @@ def plain(language: Language) -> Guide:
     )
 
 
+def finer(language: Language, deadline: Deadline) -> list[Guide]:
+    """Guides of growing size, each with as many of the checks as fit. None if they are not built by the deadline."""
+    try:
+        return _lazily(language).by(deadline) if language.checks else []
+    except TimeUp:
+        return []
+
+
 @lru_cache(maxsize=64)
-def finer(language: Language) -> list[Guide]:
-    """Guides of growing size, each with as many of the checks as fit."""
+def _lazily(language: Language) -> Lazy[list[Guide]]:
+    return Lazy(lambda: _finer(language))
+
+
+def _finer(language: Language) -> list[Guide]:
     guides: list[Guide] = []
     taken: list[Dfa] = []
     for most in FINER_CELLS:

@@ -38,7 +38,8 @@ def total(
 ) -> tuple[float, float]:
     """As `StringStream.total`, without a user's check."""
     plain = guides.plain(language)
-    finer = guides.finer(language) if deadline.remaining() else []
+    # Half the time is kept for bounds under the plain guide, in case the finer ones come too late.
+    finer = guides.finer(language, Deadline(deadline.remaining() / 2))
     exact = next((guide for guide in [plain, *finer] if guide.exact), None)
     cost = math.inf if exact is None else exact.moves.size * len(frames)
     guide = exact if exact and (cost <= CHEAP or (not tolerance and cost <= work)) else plain
