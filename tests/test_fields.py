@@ -6,9 +6,11 @@ import random
 import re
 from string import ascii_uppercase, digits
 
+import numpy as np
 import pytest
 from stdnum import ean, iban, isbn, iso6346, luhn, numdb
 
+import jointinf as ji
 from jointinf import fields
 
 ALPHANUMERIC = digits + ascii_uppercase
@@ -172,6 +174,16 @@ def test_amounts_take_their_separators():
     assert fields.amount(thousands=".").language.normalised("1.234,50") == "1234.50"
     whole = fields.amount(decimals=0, digits=2, signed=False)
     assert [whole.allows(s) for s in ("12", "123", "-1")] == [True, False, False]
+
+
+@pytest.mark.parametrize(("printed", "cents"), [("12.50", 1250), ("-12.50", -1250), ("12.50-", -1250)])
+def test_an_amount_keeps_a_minus_at_either_end(printed, cents):
+    labels = ["", *"-.0125"]
+    frames = ji.Frames(logits=12 * np.eye(len(labels))[[labels.index(char) for char in printed]], labels=labels)
+    amount = fields.amount()
+    result = ji.solve(amount, frames)
+    assert (result.value(amount), result.value(amount.number())) == (printed, cents)
+    assert not amount.allows("-12.50-")
 
 
 @pytest.mark.parametrize(

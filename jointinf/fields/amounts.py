@@ -10,12 +10,13 @@ def amount(
 ) -> Text:
     """A number with a fixed count of decimals, so that `number()` is in cents. A comma counts as the point.
 
-    Spaces and the signs $, €, £ and ¥ may be printed. The value has neither, and `Decimal` reads it.
+    Spaces and the signs $, €, £ and ¥ may be printed. The value has neither, and `Decimal` reads it unless it ends
+    in a minus; `number()` has the sign either way.
 
     Args:
         decimals: How many digits follow the point. With 0 there is no point.
         digits: The most digits before it.
-        signed: Whether it may start with a minus.
+        signed: Whether it may have a minus, in front or behind.
         thousands: A separator that may be printed between the digits, such as "," or ".". It is not the point.
         name: What results and errors call it.
     """
@@ -25,6 +26,9 @@ def amount(
         )
     if len(thousands) > 1 or thousands.isalnum() or thousands == "-":
         raise ValueError(f"thousands must be one separator, such as ',', '.' or \"'\", not {thousands!r}.")
-    pattern = "-?" * signed + rf"\d{{1,{digits}}}" + rf"\.\d{{{decimals}}}" * bool(decimals)
+    pattern = rf"\d{{1,{digits}}}" + rf"\.\d{{{decimals}}}" * bool(decimals)
+    if signed:
+        # Tills print a refund as "12.50-". Were that not allowed, the best allowed string would have the wrong sign.
+        pattern = f"-{pattern}|{pattern}-?"
     aliases = {",": ".", "\u2212": "-"} | dict.fromkeys(thousands, "")
     return Field(pattern, name, ignore=" $€£¥", aliases=aliases)
