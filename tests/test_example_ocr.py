@@ -48,6 +48,12 @@ def test_the_demo_takes_a_users_own_images_as_a_viewer_shows_them(tmp_path):
     assert imread(tmp_path / "mine.png").std() > 0
 
 
+def test_the_demo_does_not_accept_a_line_in_another_format_however_confident(tmp_path):
+    done = run(tmp_path, "--date", DATA / "date_000_line_25-12-2018.png", "--date-format", "%m/%d/%Y")
+    [(_, greedy, ours, confidence, action)] = rows(done)
+    assert (greedy != ours, float(confidence) > 0.99, action) == (True, True, "review")
+
+
 def test_clean_misprints_are_reported_only_with_the_option(tmp_path):
     done = run(tmp_path, "--valid", "2", "--misprinted", "2", script="benchmarks/ocr_misprints.py")
     assert done.returncode == 0, done.stderr

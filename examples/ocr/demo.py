@@ -50,7 +50,7 @@ for kind, (rule, texts, problem) in jobs.items():
         misread = {correction.variable: correction.predicted for correction in answer.best.corrections}
         greedy = [misread.get(text, string) for text, string in zip(texts, ours, strict=True)]
         truth = None if items is own else [true_text(path) for path in paths]
-        card = Card(lines, greedy, ours, answer.lower, bool(answer.best.broken), truth)
+        card = Card(lines, greedy, ours, answer.lower, answer.best.log_likelihood, bool(answer.best.broken), truth)
         sections.setdefault((kind, rule), []).append(card)
         print(f"{kind:8}{' '.join(greedy):>22} -> {' '.join(ours):22}{card.verdict}")
 

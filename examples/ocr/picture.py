@@ -9,6 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
 
 THRESHOLD = 0.99
+FIT = -8
+"""The least log-likelihood. Confidence compares allowed strings only, so it can be high on a line that holds none."""
 INK, FAINT, PAPER = "#1f2328", "#59636e", "#f3f5f7"
 MISREAD, CORRECTED, DOUBTED = "#c62828", "#1b7837", "#a15c00"
 TINT = {MISREAD: "#ffd7d5", CORRECTED: "#c5edcf"}
@@ -27,6 +29,7 @@ class Card(NamedTuple):
     greedy: list[str]
     ours: list[str]
     confidence: float
+    log_likelihood: float
     misprinted: bool
     truth: list[str] | None
 
@@ -36,7 +39,7 @@ class Card(NamedTuple):
 
     @property
     def accepted(self):
-        return self.confidence >= THRESHOLD and not self.misprinted
+        return self.confidence >= THRESHOLD and self.log_likelihood >= FIT and not self.misprinted
 
     @property
     def verdict(self):
