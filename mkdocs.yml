@@ -13,8 +13,9 @@ plugins:
             docstring_options: { warnings: false }
 nav:
   - index.md
-  - Solving: [scores.md, text.md, candidates.md, factors.md, tagging.md, rules.md, uniqueness.md, batches.md, backends.md, limits.md]
+  - Jobs: [ocr.md, tagging.md, label-trees.md, matching.md, puzzles.md, training.md, alternatives.md]
+  - Solving: [scores.md, text.md, candidates.md, rules.md, factors.md, batches.md, backends.md, limits.md]
   - Answers: [results.md, confidence.md, explain.md]
-  - Classifiers: [classifiers.md, calibration.md, training.md, cggd.md]
+  - Classifiers: [classifiers.md, calibration.md, cggd.md]
   - Figures: [performance.md, visual-sudoku.md, training-results.md, cggd-results.md, data.md]
   - Inside: [architecture.md, writing-a-backend.md, api.md]
