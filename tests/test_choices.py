@@ -532,3 +532,28 @@ def test_the_rules_compute_a_smudged_number_that_is_far_down_its_list(backend, m
     result = ji.solve(cp.Model(a.number() == b.number()), {a: {rare: 1.0}, b: frames}, backend=backend)
     assert (result.status, result.value(b)) == ("feasible", rare)
     assert result.score == pytest.approx(math.log(strings[rare]))
+
+
+@pytest.mark.parametrize("time_limit", [None, 60])
+def test_several_smudged_lines_whose_lists_do_not_fit_still_get_an_answer(time_limit, monkeypatch):
+    monkeypatch.setattr(menu, "MOST", 8)
+    monkeypatch.setattr(menu, "MOST_TIMED", 8)
+    a, b = (ji.Text("[0-3]{1,3}", name=name) for name in "ab")
+    rng = np.random.default_rng(0)
+    (first, one), (second, two) = line(rng, 5), line(rng, 5)
+    result = ji.solve(cp.Model(a.number() + 322 == b.number()), {a: first, b: second}, time_limit=time_limit)
+    best = max(p * q for s, p in one.items() for t, q in two.items() if int(s) + 322 == int(t))
+    assert result.status == "feasible" and int(result.value(a)) + 322 == int(result.value(b))
+    assert result.score == pytest.approx(math.log(one[result.value(a)] * two[result.value(b)]))
+    assert result.score - 1e-9 <= math.log(best) <= result.score + result.stats.gap
+
+
+def test_tied_lines_that_exhaust_the_search_still_get_an_answer(monkeypatch):
+    for name, value in ("LONG_LISTS", 0), ("LAST_STEPS", 40):
+        monkeypatch.setattr(choosing, name, value)
+    *terms, total = texts = [ji.Text(r"\d{1,6}", name=name) for name in "abcd"]
+    rng, labels = np.random.default_rng(0), ["", *"0123456789"]
+    lines = {text: ji.Frames(rng.dirichlet([1] * 11, 12 if text is total else 7), labels=labels) for text in texts}
+    result = ji.solve(cp.Model(sum(text.number() for text in terms) == total.number()), lines)
+    assert result.status == "feasible" and 0 < result.stats.gap < math.inf
+    assert sum(int(result.value(text)) for text in terms) == int(result.value(total))

@@ -48,6 +48,9 @@ MANY_ROWS = 6
 MOST_LISTED, SOME_LISTED = 2048, 512
 """Without a time limit, once an item has so many strings in all, only lists shorter than the second number grow."""
 
+COMPUTED, COMPUTING_STEPS = 16, 5_000
+"""The readings to try for smudged lines, as a number that the rules compute may not fit its pattern; and the effort."""
+
 RESERVE = 0.2
 """The share of a time limit that is kept back, to find an answer among the strings that are listed."""
 
@@ -145,6 +148,31 @@ class Choosing:
             outcome = next(outcomes)
         return outcome if outcome.verdict.status is Status.INFEASIBLE else None
 
+    def _computed(self, listing: Listing, item: Batch, seconds: float) -> list[tuple[Menu, tuple[int, ...]]]:
+        """What the rules make of the most smudged lines, once as many others as can have taken a listed string."""
+        free = [menu for menu in listing.menus if menu.open]
+        if len(free) < 2:
+            return []
+        deadline = Deadline(seconds or None)
+        engine = Search(listing.rules, options.NAME, options.Options(self.shared, listing, COMPUTING_STEPS, TimeUp))
+
+        def readings(unlisted: list[Menu], most: int) -> list[Ints]:
+            if not (left := deadline.remaining()):
+                return []
+            goal, found = Goal(time_limit=left if seconds else None), []
+            with closing(engine.outcomes(listing.batch(item, True, unlisted), goal)) as outcomes:
+                for values, _ in islice(outcomes, most):
+                    if values is None:
+                        break
+                    found.append(values)
+            return found
+
+        for menu in sorted([menu for menu in free if menu.scores], key=lambda menu: -menu.scores[0]):
+            if len(free) > 1 and readings(fewer := [other for other in free if other is not menu], 1):
+                free = fewer
+        found = readings(free, COMPUTED)
+        return [(menu, _row(listing, menu, values)) for values in found for menu in listing.unlisted(values)]
+
     def _outcomes(self, menus: Sequence[Menu], item: Batch, goal: Goal, why: bool) -> Generator[Outcome, None, None]:
         """The accepted readings of one item, best first, and last the verdict on why there are no more.
 
@@ -154,16 +182,17 @@ class Choosing:
         growing = any(menu.open for menu in menus)
         reserve = RESERVE * goal.time_limit if growing and goal.time_limit else 0.0
         deadline, goal = Deadline(goal.time_limit and goal.time_limit - reserve), self.pipeline.lowered_goal(goal)
+        end = Deadline(goal.time_limit)
         for menu in menus:
             menu.start(deadline)
         seen: set[bytes] = set()
-        ceiling, closed = math.inf, False
+        ceiling, closed, rushed = math.inf, False, False
         wanted: dict[Menu, tuple[int, ...]] = {}
         while True:
             listing = Listing(self.lister, menus)
             batch, engine = listing.batch(item, closed), self._engine(listing, item, deadline)
-            left = max(deadline.remaining(), 1e-6) + reserve * closed
-            own = Goal(listing.targets(goal.unique), goal.time_limit and left, goal.max_rounds)
+            left = max((end if closed else deadline).remaining(), 1e-6)
+            own = Goal(listing.targets(goal.unique), 1e-6 if rushed else goal.time_limit and left, goal.max_rounds)
             peak, observed, start = float(batch.peaks.sum()), batch.observed[0].nonzero()[0], time.perf_counter()
             if peak == -math.inf:
                 given = any(menu.given is not None and not menu.text_allows for menu in menus)
@@ -181,7 +210,7 @@ class Choosing:
                     if first is not None:
                         short = listing.unlisted(first)
                         if values is not None and len(short) == 1:
-                            wanted[short[0]] = tuple(values[listing.shift :].take(short[0].variables).tolist())
+                            wanted[short[0]] = _row(listing, short[0], values)
                         if verdict.status is Status.OPTIMAL:
                             ceiling = peak - _cost(listing, batch, observed, first)
                         break
@@ -196,6 +225,10 @@ class Choosing:
                     yield Outcome(values[listing.shift :], listing.picks(values), listing.verdict(verdict))
                     if gap > TOLERANCE:
                         break
+            if closed and not (seen or goal.time_limit or rushed) and verdict.reason is Reason.TIME_LIMIT:
+                # The effort is spent. With no time at all, a search dives straight for any answer.
+                rushed = True
+                continue
             if closed and not (seen or goal.time_limit) and (proof := self._refuted(menus, item, why)):
                 yield proof
                 return
@@ -208,7 +241,7 @@ class Choosing:
             if short or (verdict.reason is Reason.TIME_LIMIT and any(menu.open for menu in menus)):
                 closed = not widened(short, menus, deadline)
                 # The rules may have computed what one smudged line must say, far down its list.
-                for menu, row in wanted.items() if closed else ():
+                for menu, row in [*wanted.items(), *self._computed(listing, item, reserve / 2)] if closed else ():
                     menu.add(row)
                 continue
             if why:
@@ -230,6 +263,10 @@ def widened(short: Sequence[Menu], menus: Sequence[Menu], deadline: Deadline) ->
         if left and (left < math.inf or listed < MOST_LISTED or len(menu.rows) < SOME_LISTED):
             grew |= menu.widen(deadline)
     return grew
+
+
+def _row(listing: Listing, menu: Menu, values: Ints) -> tuple[int, ...]:
+    return tuple(values[listing.shift :].take(menu.variables).tolist())
 
 
 def _cost(listing: Listing, batch: Batch, observed: Ints, reading: Ints) -> float:

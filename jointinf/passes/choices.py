@@ -1,7 +1,7 @@
 """Give each of one item's menus an index variable, so that every engine sees its options as plain costs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -76,11 +76,16 @@ class Listing:
             ties.append(Linear((*own, *places), low, low))
         return ties
 
-    def batch(self, item: Batch, closed: bool = False) -> Batch:
-        """The costs of one item with those of its menus. `closed` forbids the rest of each open menu."""
+    def batch(self, item: Batch, closed: bool = False, unlisted: Container[Menu] = ()) -> Batch:
+        """The costs of one item with those of its menus. `closed` forbids the rest of each open menu.
+
+        The menus in `unlisted` must take their rest, even so.
+        """
         rows, peaks, zeros, facts = [], [], [], {}
         for index, menu in enumerate(self.menus):
             scores = [*menu.scores, -math.inf if closed and menu.open else menu.rest]
+            if menu in unlisted:
+                scores = [-math.inf] * len(menu.scores) + [menu.rest]
             if menu.given is not None and menu.scores:
                 # As a fact it can be told from a zero, where there is no answer.
                 scores[-1], facts[index] = scores[0], 0
