@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 import brute
 import jointinf as ji
 from jointinf.model import natives
-from jointinf.model.completion import Completion
+from jointinf.model.completion import Box, Completion
 from jointinf.model.form import Native
 from jointinf.model.snapshot import snapshot
 
@@ -29,7 +29,7 @@ def small_global(rng):
     if kind == 1:
         return cp.Circuit([*starts, cp.intvar(0, 3)])
     if kind == 2:
-        return cp.Inverse(starts, [cp.intvar(0, 2), cp.intvar(0, 3), rng.choice([starts[0], 1, starts[1] - 1])])
+        return cp.Inverse(starts, [cp.intvar(0, 2), cp.intvar(1, 3), rng.choice([starts[0], 1, starts[1] - 1])])
     if kind == 3:
         return cp.AllDifferentExceptN([*starts, rng.choice([*starts, cp.intvar(0, 2)])], rng.sample(range(4), 2))
     return cp.Cumulative(starts, some(3, 0, 3, fixed), demand=some(3, 0, 2, fixed), capacity=some(1, 1, 3, fixed)[0])
@@ -55,6 +55,11 @@ def test_a_global_has_the_same_solutions_whole_and_decomposed(listed, by_starts,
         expected = brute.solutions(constraint, variables)
         for check in map(Completion, (whole, simple)):
             assert [x for x in everything if not check.broken(x)] == expected, constraint
+        for solution in expected:
+            box = Box(Completion(whole))
+            assert not box.propagate()
+            for variable, value in enumerate(solution):
+                assert box.low[variable] <= value <= box.high[variable] and not box.assign(variable, value, value)
 
 
 def large(name, n):
