@@ -1,4 +1,4 @@
-"""The base of the engines that solve a whole batch in one sweep: `diagram`, `assignment` and `table`."""
+"""The base of the engines that solve a whole batch in one sweep: `diagram` and `assignment`."""
 
 import heapq
 import math
@@ -21,6 +21,11 @@ from jointinf.runtime.arrays import Bools, Floats, Ints
 
 SWEEP_CELLS = 2**28
 """A chunk covers at most this many edges over all its items, about 0.1 s, so that Ctrl-C is soon noticed."""
+
+
+def chunk_size(edges: int) -> int:
+    """How many items to sweep at once."""
+    return max(1, min(8192, SWEEP_CELLS // max(1, edges)))
 
 
 def is_ban(constraint: Constraint) -> bool:
@@ -53,7 +58,7 @@ class Sweep(Engine):
     """
 
     def __init__(self, rules: Rules, name: str, edges: int, weighs: bool) -> None:
-        most = max(1, min(8192, SWEEP_CELLS // max(1, edges)))
+        most = chunk_size(edges)
         self.rules, self.traits = rules, Traits(name, most, most, weighs)
         self._search = Search(rules, name, self)
         self._verdicts = Verdict(Status.INFEASIBLE, name, Reason.RULES), Verdict(Status.OPTIMAL, name)

@@ -208,6 +208,11 @@ class Rules:
         """What each value of a variable adds to a sum."""
         return amounts(weight, self.lower[variable], self.upper[variable])
 
+    def only(self, positions: Sequence[int]) -> Self:
+        """The same variables, under just some of the constraints."""
+        constraints = tuple([self.constraints[position] for position in positions])
+        return replace(self, constraints=constraints, sources=tuple([self.sources[position] for position in positions]))
+
     def blame(self, position: int) -> str:
         """Name the user's constraint behind the flat constraint at `position`."""
         return f"The constraint `{self.texts[self.sources[position].origin]}`"
