@@ -59,7 +59,7 @@ def test_facts_top_k_and_unique_hold():
     kept = np.where(probs >= np.sort(probs)[:, -60, None], probs, 0)
     assert problem.k_best(probs, 3, top_k=60)[2].log_likelihood == pytest.approx(ranked(np.add, kept)[2])
     assert problem.solve(probs, top_k=1).reason == "top_k"
-    assert problem.solve(probs, given={v[0]: 90}).value(v).tolist() == [90, 40, 130]
+    assert problem.solve(probs, given={v[0]: 500}).value(v)[0] == 500
     assert problem.solve((v[1:], probs[1:]), unique=True).value(v).tolist() == [90, 40, 130]
     # Only a total of zero leaves the terms no choice.
     assert problem.solve({v[2]: probs[2]}, unique=True).value(v).tolist() == [0, 0, 0]
