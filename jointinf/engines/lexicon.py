@@ -1,8 +1,10 @@
 """The `table` route: a model whose solutions are rows of one long table, such as a lexicon, is scored row by row."""
 
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Self
 
@@ -11,7 +13,7 @@ import numpy as np
 from jointinf.backend import Found, Item
 from jointinf.circuit.layers import distinct
 from jointinf.circuit.steps import matrix
-from jointinf.deadline import Deadline
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.engines import Engine, Goal, Outcomes, Traits
 from jointinf.engines.search import Search
 from jointinf.engines.sweep import chunk_size
@@ -32,6 +34,10 @@ MOST_DERIVED = 64
 
 FEW, BLOCK = 16, 2**15
 """So few rows are quicker to test one by one; and no more are tested together, so that a deadline loses little."""
+
+AHEAD = 16
+"""An item whose cheapest row fails tests other rows too, for so many times as long as it took to score them. So a
+batch soon scores only the rows that a selective rule leaves."""
 
 BROKEN, UNTESTED, SOUND = -1, 0, 1
 
@@ -101,7 +107,7 @@ class Lexicon(Engine):
         costs = pinned(rules, item.costs[None], Given.of(item.given))[0] if item.given else item.costs
         first = self._first_choice(item, costs)
         if first is None:
-            first = next(self._sound(self._ranked(costs), deadline), None)
+            first = self._cheapest(costs, deadline)
         if first is None:
             return
         yield Found(self._rows[first] + rules.lowest, NAME)
@@ -143,8 +149,19 @@ class Lexicon(Engine):
             return None
         return row if self._is_sound(row) else None
 
+    def _cheapest(self, costs: Floats, deadline: Deadline) -> int | None:
+        start, blocks = time.perf_counter(), self._ranked(costs)
+        top = next(blocks, None)
+        scoring = time.perf_counter() - start
+        if top is None or self._is_sound(top.item()):
+            return None if top is None else int(top.item())
+        row = next(self._sound(blocks, deadline), None)
+        with suppress(TimeUp):
+            self._test_all(Deadline(min(AHEAD * scoring, deadline.remaining() / 2)))
+        return row
+
     def _ranked(self, costs: Floats) -> Iterator[Ints]:
-        """The rows of finite cost that may be solutions, in blocks, cheapest first. Ties keep the table's order."""
+        """The rows of finite cost that may be solutions, cheapest first: one, and then blocks. Ties keep their order."""
         numbers, marks = self._stock
         possible = (self._verdicts.take(numbers) if len(numbers) < len(self._rows) else self._verdicts) != BROKEN
         if 2 * (left := np.count_nonzero(possible)) < len(numbers):
@@ -190,6 +207,10 @@ class Lexicon(Engine):
         verdicts[sift(self._stages, columns, len(rows), deadline)] = SOUND
         self._verdicts[rows] = verdicts
 
+    def _test_all(self, deadline: Deadline) -> None:
+        for rows in _blocks(np.flatnonzero(self._verdicts == UNTESTED), FEW**2):
+            self._test(rows, deadline)
+
     def _grouped(self, variables: tuple[int, ...]) -> Ints:
         """For each row, a number that it shares with the rows that agree on some variables."""
         if set(variables).issuperset(self._table.scope):
@@ -198,8 +219,7 @@ class Lexicon(Engine):
 
     def _examples(self, variables: tuple[int, ...]) -> Any:
         """The matrix with one solution for each assignment of some variables."""
-        for rows in _blocks(np.flatnonzero(self._verdicts == UNTESTED), BLOCK):
-            self._test(rows, Deadline())
+        self._test_all(Deadline())
         sound = np.flatnonzero(self._verdicts == SOUND)
         return self._matrix[sound[np.unique(self._groups(variables)[sound], return_index=True)[1]]]
 
