@@ -161,7 +161,7 @@ class Lexicon(Engine):
         return row
 
     def _ranked(self, costs: Floats) -> Iterator[Ints]:
-        """The rows of finite cost that may be solutions, cheapest first: one, and then blocks. Ties keep their order."""
+        """The rows of finite cost that may be solutions, cheapest first: one, then blocks. Ties keep their order."""
         numbers, marks = self._stock
         possible = (self._verdicts.take(numbers) if len(numbers) < len(self._rows) else self._verdicts) != BROKEN
         if 2 * (left := np.count_nonzero(possible)) < len(numbers):
