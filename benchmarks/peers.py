@@ -7,6 +7,7 @@ import threading
 import cpmpy as cp
 import numpy as np
 import pytoulbar2
+from cpmpy.solvers.solver_interface import ExitStatus
 from harness import Contender
 from ortools.sat.python import cp_model
 from pysat.examples.rc2 import RC2Stratified
@@ -23,21 +24,19 @@ def integer_costs(job, item):
     return places, np.rint(costs * SCALE).astype(np.int64)
 
 
-def cpmpy_by_hand(items):
+def cpmpy_by_hand(items, **settings):
     """The rules are built once; each item adds its objective and calls `solve`, as CPMpy's tutorials do."""
 
     def start(job):
         rules, variables = job.build()
-        flat = variables.ravel()
+        flat, boolean = variables.ravel(), (job.low, job.high) == (0, 1)
 
         def solve(item):
             places, costs = integer_costs(job, item)
-            paid = [
-                cp.cpm_array(row)[flat[at] - job.low] for at, row in zip(places, costs, strict=True) if job.high > 1
-            ]
-            paid += [int(row[1] - row[0]) * flat[at] for at, row in zip(places, costs, strict=True) if job.high == 1]
-            cp.Model(rules.constraints, minimize=cp.sum(paid)).solve()
-            return variables.value()
+            paid = [cp.cpm_array(row)[flat[at] - job.low] for at, row in zip(places, costs, strict=True) if not boolean]
+            paid += [int(row[1] - row[0]) * flat[at] for at, row in zip(places, costs, strict=True) if boolean]
+            (model := cp.Model(rules.constraints, minimize=cp.sum(paid))).solve("ortools", **settings)
+            return variables.value() if model.status().exitstatus is ExitStatus.OPTIMAL else None
 
         return solve
 

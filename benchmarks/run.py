@@ -7,6 +7,7 @@ import calls
 import candidates
 import circuits
 import confidence
+import csplib
 import factors
 import ocr
 import structured
@@ -23,7 +24,8 @@ def training(data):
 
 
 # The first suites start without Numba in this process, so that their first calls are a new user's.
-SUITES = [sudoku.satnet, sudoku.seventeen, sudoku.scale, circuits.circuits, ocr.ocr, candidates.receipts, calls.calls]
+SUITES = [csplib.tuned, csplib.unseen]
+SUITES += [sudoku.satnet, sudoku.seventeen, sudoku.scale, circuits.circuits, ocr.ocr, candidates.receipts, calls.calls]
 SUITES += [structured.documents, structured.tags, structured.tree, structured.matching, factors.cora, factors.graphs]
 SUITES += [wide.wide, confidence.confidence, training]
 MARKERS = {

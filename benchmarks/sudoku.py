@@ -41,10 +41,10 @@ UNITS = peers.sudoku_units()
 
 def satnet(data):
     givens, tables = read_boards(data / "sudoku/satnet_10000.txt.gz").givens[:1000], {}
-    for strength, goal in ("strong", 20), ("weak", 10), ("poor", 2):
+    for strength, goal in ("strong", 20), ("weak", 15), ("poor", 5):
         job = job_for(data, strength, givens, "SATNet boards")
         contenders = [ours.single(1000), ours.batch(1000), ours.loop(1000)]
-        contenders += [ours.single(300, "cpsat"), peers.tuned_cpsat(300)]
+        contenders += [ours.single(1000, "cpsat"), peers.tuned_cpsat(1000)]
         contenders += [ours.single(300, "rc2", time_limit=peers.RC2_PATIENCE), peers.tuned_rc2(300)]
         contenders += [peers.toulbar2(100, post_units), peers.cpmpy_by_hand(50)]
         tables[job.name] = table = race(job, contenders)

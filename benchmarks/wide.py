@@ -138,9 +138,14 @@ MODELS = {
 
 
 def simulated(rng, truth, size, accuracy):
+    return calibrated(rng, np.array([truth] * ITEMS), size, accuracy)
+
+
+def calibrated(rng, truths, size, accuracy):
+    """Logits for each of some items' true columns."""
     noise, margins = rng.normal(size=(20_000, size)), np.linspace(0, 8, 161)
     margin = np.interp(accuracy, [np.mean(noise[:, 0] + m > noise[:, 1:].max(1)) for m in margins], margins)
-    return margin * (margin * np.eye(size)[truth] + rng.normal(size=(ITEMS, *truth.shape, size)))
+    return margin * (margin * np.eye(size)[truths] + rng.normal(size=(*truths.shape, size)))
 
 
 def jobs():
