@@ -57,6 +57,7 @@ class Backend(Protocol):
     """A solver's adapter: a small picklable object that holds its settings.
 
     Most adapters return a subclass of `jointinf.optimiser.Optimiser`, which has one method to write.
+    One that takes some kinds of `Native` whole lists them in an attribute `natives`; it gets all others broken up.
     """
 
     @property

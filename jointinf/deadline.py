@@ -15,6 +15,9 @@ T = TypeVar("T")
 POLL = 0.02
 """Seconds between two looks for a Ctrl-C."""
 
+PATIENCE = 0.1
+"""Seconds for which a solver that may be abandoned gets to stop."""
+
 
 class TimeUp(Exception):
     """A solver stopped at its deadline, with nothing to show."""
@@ -25,12 +28,18 @@ class GaveUp(Exception):
 
 
 class Deadline:
-    """The moment at which work on one item must stop."""
+    """The moment at which work on one item must stop.
 
-    __slots__ = ("_at",)
+    Attributes:
+        effort: Where searches take turns, the work that is left in this turn, in units of about a microsecond.
+            It is counted and not timed, so that an item always ends the same way.
+    """
+
+    __slots__ = ("_at", "effort")
 
     def __init__(self, seconds: float | None = None) -> None:
         self._at = math.inf if seconds is None else time.monotonic() + seconds
+        self.effort = math.inf
 
     def remaining(self) -> float:
         """Seconds left: infinite without a limit, and never negative."""
@@ -41,15 +50,13 @@ class Deadline:
         if time.monotonic() >= self._at:
             raise TimeUp
 
+    def later(self, seconds: float) -> "Deadline":
+        other = Deadline()
+        other._at = self._at + seconds
+        return other
+
     def shift(self, seconds: float) -> None:
         self._at += seconds
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        """Stop the clock, as for compiling."""
-        start = time.monotonic()
-        yield
-        self.shift(time.monotonic() - start)
 
 
 class _Holding:
@@ -108,10 +115,11 @@ def with_one_ctrl_c(work: Callable[[], T]) -> T:
                 signal.signal(signal.SIGINT, holding)
 
 
-def interruptible(work: Callable[[], T], stop: Callable[[], object], deadline: Deadline) -> T:
+def interruptible(work: Callable[[], T], stop: Callable[[], object], deadline: Deadline, abandon: bool = False) -> T:
     """Run native code on a thread, and call `stop` at the deadline or on Ctrl-C, again and again until it ends.
 
-    However many Ctrl-Cs come, this returns or raises only once `work` has ended.
+    However many Ctrl-Cs come, this returns or raises only once `work` has ended. But with `abandon`, work that is slow
+    to stop is left to end by itself, and `TimeUp` is raised: nothing that it uses may then be used again.
     """
     outcome: Future[T] = Future()
     ended = threading.Event()
@@ -124,16 +132,24 @@ def interruptible(work: Callable[[], T], stop: Callable[[], object], deadline: D
             outcome.set_exception(error)
         ended.set()
 
+    def stopped(patience: Deadline) -> bool:
+        # A solver may miss a request that comes before it has started, so ask until it ends.
+        while not outcome.cancel() and not ended.is_set():
+            if not patience.remaining():
+                return False
+            stop()
+            ended.wait(0.01)
+        return True
+
     with holding_ctrl_c() as pressed:
         try:
             threading.Thread(target=run, name="jointinf", daemon=True).start()
             while not ended.wait(min(POLL, deadline.remaining())) and deadline.remaining() and not pressed:
                 pass
         finally:
-            # A solver may miss a request that comes before it has started, so ask until it ends.
-            while not outcome.cancel() and not ended.is_set():
-                stop()
-                ended.wait(0.01)
-    if outcome.cancelled():
+            if not ended.is_set() and not stopped(Deadline(PATIENCE if abandon else None)):
+                # Python waits for this thread before it ends, as a solver may crash if it ends under it.
+                threading.Thread(target=stopped, args=(Deadline(),), name="jointinf-stop", daemon=False).start()
+    if outcome.cancelled() or not outcome.done():
         raise TimeUp
     return outcome.result()

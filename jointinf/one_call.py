@@ -68,6 +68,7 @@ def solve(
         >>> solve(cp.Model(x != y), {x: [0.6, 0.4], y: [0.7, 0.3]}).value([x, y]).tolist()
         [1, 0]
     """
+    called = time.perf_counter()
     if isinstance(model, Text):
         lone = (model, backend) if factors is None and isinstance(backend, str) else None
         alone: Problem = _remember(_models, lone, lambda: compile(model, factors=factors, backend=backend))
@@ -105,7 +106,7 @@ def solve(
 
     key = wide, tuple([(v.name, v.lb, v.ub, v.is_bool(), labels_of(v)) for v in loose]), *texts
     problem: Problem = _remember(known.problems, key, build)
-    return problem.solve(Parsed(found, listed, scored), **options)
+    return problem.solve(Parsed(found, listed, scored, called), **options)
 
 
 def _content(model: Any, factors: tuple[Factor, ...], adapter: Backend | None) -> Hashable:

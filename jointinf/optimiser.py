@@ -8,10 +8,11 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from jointinf.backend import TOLERANCE, Found, Item
-from jointinf.deadline import Deadline, TimeUp
+from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.engines.referee import Referee
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
+from jointinf.search.race import Race, Turns, alone
 
 Nogood: TypeAlias = dict[int, int]
 """Values of variables that must not all hold together."""
@@ -71,46 +72,44 @@ class Optimiser(ABC):
         answer = self._checked(query, deadline)
         return None if answer is None else answer[0]
 
-    def readings(self, item: Item, deadline: Deadline, seen: Sequence[Ints] = ()) -> Generator[Found, None, None]:
-        """Optimise again after forbidding each reading, starting with those of `seen`."""
-        observed = item.observed.tolist()
-        nogoods = [_part(values, observed) for values in seen]
-        while all(nogoods) and (found := self._cheapest(item, nogoods, deadline)) is not None:
-            yield found
-            nogoods.append(_part(found.values, observed))
+    def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
+        return alone(self, Race(self.rules, item, deadline))
 
-    def _cheapest(self, item: Item, nogoods: list[Nogood], deadline: Deadline) -> Found | None:
+    def turns(self, race: Race) -> Turns:
+        """Optimise again after forbidding each reading. Each turn starts anew, from the best solution known."""
+        observed = race.item.observed.tolist()
+        while all(nogoods := [_part(values, observed) for values in race.seen]):
+            try:
+                if (found := self._cheapest(race, nogoods)) is None:
+                    return
+            except GaveUp:
+                race.deadline.check()
+                found = None
+            yield found
+
+    def _cheapest(self, race: Race, nogoods: list[Nogood]) -> Found | None:
         """Solve with costs capped and rounded down, so that each pass proves a lower bound.
 
         A solution's true cost rules out every dearer value, which frees the integers for a finer pass.
         """
-        rules = self.rules
-        best: Ints | None = None
-        cap, lower, upper, last_scale = FIRST_CAP, 0.0, math.inf, 0.0
-        while best is None or upper - lower > TOLERANCE:
-            forbidden = ~np.isfinite(item.costs) | (item.costs > upper * (1 + 1e-12))
-            weights, scale = integer_weights(rules, np.where(forbidden, 0.0, item.costs), cap, self.capacity)
-            if best is not None and scale < 1.5 * last_scale:
-                return Found(best, self.name, True, upper - lower)
-            try:
-                deadline.check()
-                answer = self._checked(Query(weights, forbidden, item.given, nogoods), deadline)
-            except TimeUp:
-                if best is None:
-                    raise
-                return Found(best, self.name, False, upper - lower)
-            if answer is None:
+        rules, costs, deadline = self.rules, race.item.costs, race.deadline
+        lower, cap, last_scale = race.lower, FIRST_CAP if race.best is None else race.upper, 0.0
+        while race.best is None or race.upper - lower > TOLERANCE:
+            forbidden = ~np.isfinite(costs) | (costs > race.upper * (1 + 1e-12))
+            weights, scale = integer_weights(rules, np.where(forbidden, 0.0, costs), cap, self.capacity)
+            if race.best is not None and scale < 1.5 * last_scale:
+                return Found(race.best.values, self.name, True, race.upper - lower)
+            deadline.check()
+            if (answer := self._checked(Query(weights, forbidden, race.item.given, nogoods), deadline)) is None:
                 return None
             values, proved, bound = answer
             slots = rules.slots(values)
-            paid = item.costs[slots].tolist()
-            if best is None or sum(paid) < upper:
-                best, upper = values, sum(paid)
+            race.offer(values, self.name)
+            race.bound(lower := max(lower, (int(weights[slots].sum()) if proved else bound) / scale))
             if not proved:
-                return Found(best, self.name, False, max(TOLERANCE, upper - max(lower, bound / scale)))
-            lower = max(lower, int(weights[slots].sum()) / scale)
-            cap, last_scale = upper, 0.0 if max(paid, default=0) > cap else scale
-        return Found(best, self.name)
+                raise TimeUp if deadline.effort == math.inf else GaveUp
+            cap, last_scale = race.upper, 0.0 if costs[slots].max(initial=0) > cap else scale
+        return Found(race.best.values, self.name)
 
 
 def integer_weights(rules: Rules, costs: Floats, cap: float, capacity: int) -> tuple[Ints, float]:

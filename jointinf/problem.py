@@ -3,8 +3,8 @@
 import math
 import os
 import time
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Unpack
+from functools import partial
+from typing import Any, Unpack
 
 import cpmpy as cp
 import numpy as np
@@ -27,10 +27,6 @@ from jointinf.results.results import Results
 from jointinf.runtime.batch import chunks, on_chunks
 from jointinf.runtime.registry import resolve
 from jointinf.text import Text
-
-# What only some calls need is imported on first use, which keeps `import jointinf` quick.
-if TYPE_CHECKING:
-    from jointinf.sat.cnf import Cnf
 
 
 def compile(model: Any, variables: Any = None, *, factors: Any = None, backend: str | Backend = "auto") -> "Problem":
@@ -71,12 +67,6 @@ class _Compiled:
 
     def __init__(self, reader: Reader, pipeline: Pipeline, context: Context) -> None:
         self.reader, self.pipeline, self.context = reader, pipeline, context
-
-    @cached_property
-    def switched(self) -> "Cnf":
-        from jointinf.sat.cnf import Cnf
-
-        return Cnf(self.pipeline.lowered, switches=True)
 
 
 class Problem:
@@ -133,6 +123,18 @@ class Problem:
         total = len(catalogue.plain) + len(catalogue.texts)
         return f"Problem({len(self._reader.members)} of {total} variables scored, {parts}, backend={backend})"
 
+    def describe(self) -> str:
+        """A few plain lines on which route each part of the model takes, and what keeps it off a faster one."""
+        model, pipeline = self._parts[0], self._pipeline
+        if model.texts and pipeline.choosing.bare and len(model.texts) == 1:
+            return "Route: strings, a search through the text's frames or listed strings."
+        tied = "options, a search over the likeliest of each, and then cpsat"
+        tied = tied if pipeline.backend is None else pipeline.backend.name
+        if model.texts:
+            return f"Route for texts under rules: {tied}."
+        lines = [f"Route for items that list candidates: {tied}. For full rows:"] if model.wide else []
+        return "\n".join(lines + pipeline.engine.describe())
+
     @property
     def variables(self) -> Any:
         """The variables that the problem was compiled for, in their shape: a CPMpy array, or a single one."""
@@ -148,7 +150,7 @@ class Problem:
         return self._usual.context.factors
 
     def _read(self, probs: Any, options: Options, batched: bool) -> tuple[_Compiled, Evidence, Goal, Context]:
-        compiled = self._usual
+        compiled, start = self._usual, time.perf_counter()
         if self._varies and type(probs) is not Frames:
             # An iterator can be read only once.
             probs = list(probs) if isinstance(probs, zip) else probs
@@ -159,6 +161,13 @@ class Problem:
         context = compiled.context
         if type(probs) is Parsed:
             context = Context(context.catalogue, context.compile_time, probs.factors, probs.scored)
+            start = probs.start
+        if batched:
+            goal = goal._replace(items=len(evidence))
+        elif goal.time_limit is not None:
+            if not evidence.choices:
+                compiled.pipeline.engine  # noqa: B018
+            goal = goal.after(time.perf_counter() - start)
         return compiled, evidence, goal, context.speaking(evidence)
 
     def solve(self, probs: Any, **options: Unpack[Options]) -> Result:
@@ -263,14 +272,12 @@ class Problem:
     def explain(self, probs: Any, **options: Unpack[Options]) -> Explanation:
         """Solve, and say why each correction was needed or why there is no answer.
 
-        `time_limit` holds for the solving, and once more for the explaining.
+        `time_limit` holds for the solving and the explaining together.
         """
-        from jointinf.sat.conflicts import Explainer
+        from jointinf.sat.conflicts import explain
 
         compiled, evidence, goal, context = self._read(probs, options, False)
-        record, menus = compiled.pipeline.with_menus(evidence, goal)
-        explainer = Explainer(compiled.switched, compiled.pipeline, evidence, context, goal.time_limit, menus)
-        return explainer.explain(Result(context, record), record.values[0], record.picks[0] if menus else ())
+        return explain(compiled.pipeline, evidence, goal, context)
 
     def export(self, path: str | os.PathLike[str], probs: Any, **options: Unpack[Options]) -> None:
         """Write one item as a `.wcnf` or `.mzn` file. It takes `given` and `top_k`; no file can say `unique`."""

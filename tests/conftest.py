@@ -3,10 +3,15 @@
 import os
 import shutil
 import tomllib
+from collections import OrderedDict
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from jointinf.engines.auto.attempts import Attempts
+from jointinf.engines.auto.ledger import Ledger
+from jointinf.engines.auto.routes import Routes
 
 ROOT = Path(__file__).parent.parent
 PLUGIN = ROOT / "examples" / "highs_backend"
@@ -60,6 +65,25 @@ def example_plugin(tmp_path_factory):
         patch.syspath_prepend(site)
         patch.syspath_prepend(PLUGIN)
         yield
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """A function that leaves `auto` no sweep, and no search but the named ones, of which it need earn none."""
+    start = Routes.__init__
+
+    def keep(*names):
+        def fewer(routes, *arguments):
+            start(routes, *arguments)
+            routes.all = [route for route in routes.all if route.name in names] or routes.all
+
+        monkeypatch.setattr(Routes, "__init__", fewer)
+        monkeypatch.setattr(Attempts, "at", lambda *_: None)
+        monkeypatch.setattr(Ledger, "may_compile", lambda *_: True)
+        monkeypatch.setattr(Ledger, "_is_free", lambda *_: False)
+        monkeypatch.setattr("jointinf.one_call._models", OrderedDict())
+
+    return keep
 
 
 def examples(backend, count):

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 
 import cpmpy as cp
@@ -264,3 +265,21 @@ def test_an_optimum_that_needs_a_huge_cost_takes_the_smaller_one(any_backend):
     assert result.value(pair).tolist() == [False, True]
     assert result.log_likelihood == pytest.approx(-1e9)
     assert result.stats.tolerance < math.inf
+
+
+@pytest.mark.parametrize("routes", ["branching", "bestfirst", "bestfirst branching cpsat rc2"])
+def test_the_searches_of_auto_conform_alone_and_in_short_turns(routes, encoding, only, monkeypatch):
+    only(*routes.split())
+    monkeypatch.setattr("jointinf.sat.postponed.LARGE_SUM", -1)
+    monkeypatch.setattr("jointinf.sat.postponed.LARGE_SCHEDULE", -1)
+    monkeypatch.setattr("jointinf.sat.encoder.RUN", 0)
+    monkeypatch.setattr("jointinf.search.branching.STEPS", 2)
+    turns = itertools.count()
+
+    def in_rotation(_, tolls, rungs):
+        at = list(tolls)[next(turns) % len(tolls)]
+        return at, rungs.get(at, 0)
+
+    monkeypatch.setattr("jointinf.engines.auto.odds.Odds.next_turn", in_rotation)
+    test_the_optimum_matches_brute_force("auto", encoding)
+    test_k_best_lists_distinct_readings_in_order("auto")

@@ -72,3 +72,12 @@ def test_a_clash_with_a_neighbour_is_told_as_one_rule_and_one_reading():
     logits[0, 4, 4, np.argmax(logits[0, 4, 8])] = 6
     (cause,) = ji.compile(model, cells).explain(ji.Scores(logits=logits[0])).causes
     assert (len(cause.conflict.constraints), len(cause.conflict.readings)) == (1, 1)
+
+
+def test_a_time_limit_covers_making_the_clauses():
+    x = cp.intvar(0, 59, shape=60, name="x")
+    problem = ji.compile(cp.Model(cp.Circuit(x)), x, backend="cpsat")
+    probs = 0.99 * np.roll(np.eye(60), 1, 1) + 0.01 / 60
+    probs[0] = 0.6 * np.eye(60)[0] + 0.4 * probs[0]
+    (cause,) = problem.explain(probs, time_limit=1).causes
+    assert cause.conflict is None and "time ran out" in cause.note

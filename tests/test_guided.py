@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jointinf as ji
-from jointinf.circuit.budget import Budget
 from jointinf.search.guided import Guided
 
 LETTERS = "abcdefghijklm"
@@ -40,10 +39,8 @@ def citation(n, fields, spelling, penalty=None, transitions=None):
 
 
 @pytest.fixture
-def always_guided(monkeypatch):
-    monkeypatch.setattr("jointinf.engines.plan.MANY_LONG", 1)
-    monkeypatch.setattr("jointinf.engines.plan.NARROW_BITS", 0)
-    monkeypatch.setattr("jointinf.engines.plan.TRYING", Budget(0, 0))
+def always_guided(only):
+    only("guided")
 
 
 @pytest.fixture(params=["at once", "after sharing the costs"])
@@ -57,7 +54,8 @@ def either_bound(request, monkeypatch):
 @pytest.mark.parametrize(
     ("spelling", "penalty"), [*itertools.product(SPELLINGS, [None]), ("contiguous", 0.7), ("count", 0.7)]
 )
-def test_readings_come_in_the_order_of_brute_force(spelling, penalty, paired, always_guided, either_bound):
+def test_readings_come_in_the_order_of_brute_force(spelling, penalty, paired, only, either_bound):
+    only("guided" if paired or spelling != "variables" else "bestfirst")
     rng, n = np.random.default_rng(0), 6
     transitions, words = rng.normal(size=(4, 4)) * paired, np.array(list(itertools.product(range(4), repeat=n)))
     runs = np.stack([(np.diff(words == field, prepend=False) & (words == field)).sum(1) for field in range(4)], 1)
@@ -126,7 +124,8 @@ def test_when_time_runs_out_the_answer_is_good_and_its_gap_holds():
     assert 1.15 * optimum < result.score <= optimum + 1e-9 <= result.score + result.stats.gap < 0.5 * optimum
 
 
-def test_cpsat_takes_over_from_a_search_that_gives_up(monkeypatch, always_guided):
+def test_cpsat_takes_over_from_a_search_that_gives_up(monkeypatch, only):
+    only("guided", "cpsat")
     monkeypatch.setattr("jointinf.search.guided.STARTS", 1)
     monkeypatch.setattr("jointinf.search.guided.STEPS", 0)
     monkeypatch.setattr("jointinf.search.guided.STRIDE", 8)
@@ -138,5 +137,5 @@ def test_cpsat_takes_over_from_a_search_that_gives_up(monkeypatch, always_guided
 def test_plain_counts_without_factors_are_left_to_other_routes():
     tags, cells = cp.intvar(0, 13, shape=30, name="tag"), cp.boolvar(shape=(10, 10), name="cell")
     counts = cp.Model([cp.Count(tags, value) <= 1 for value in range(13)], tags[:-1] + tags[1:] != 3)
-    assert "backend=bestfirst" in repr(ji.compile(counts, tags))
-    assert "backend=diagram" in repr(ji.compile(cp.Model([cp.sum(line) == 1 for line in [*cells, *cells.T]]), cells))
+    assert "guided" not in ji.compile(counts, tags).describe()
+    assert "guided" not in ji.compile(cp.Model([cp.sum(line) == 1 for line in [*cells, *cells.T]]), cells).describe()

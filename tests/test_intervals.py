@@ -1,27 +1,19 @@
 """The search over intervals, for full rows of scores over wide variables."""
 
 import time
-from dataclasses import dataclass
 
 import cpmpy as cp
 import numpy as np
 import pytest
 
 import jointinf as ji
-from jointinf.deadline import GaveUp
-from jointinf.search.intervals import Intervals
 
 N = 1100
 
 
-@dataclass(frozen=True)
-class Alone:
-    """The search as a backend, with nothing to hand over to."""
-
-    name: str = "intervals"
-
-    def compile(self, rules):
-        return Intervals.of(rules)
+@pytest.fixture(autouse=True)
+def alone(only):
+    only("intervals")
 
 
 def rows(kind, peaks, n=N):
@@ -49,13 +41,14 @@ def ranked(operation, probs, low=0):
 @pytest.mark.parametrize("operation", [lambda x, y: x + y, lambda x, y: x * y], ids=["sum", "product"])
 def test_readings_come_in_the_order_of_brute_force(operation, low, kind):
     v, probs = cp.intvar(low, low + N - 1, shape=3, name="v"), rows(kind, [27, 40, 130])
-    results = ji.compile(cp.Model(operation(v[0], v[1]) == v[2]), v, backend=Alone()).k_best(probs, 4)
+    results = ji.compile(cp.Model(operation(v[0], v[1]) == v[2]), v).k_best(probs, 4)
+    assert results[0].backend == "intervals"
     assert [result.log_likelihood for result in results] == pytest.approx(ranked(operation, probs, low)[:4])
 
 
 def test_facts_top_k_and_unique_hold():
     v, probs = cp.intvar(0, N - 1, shape=3, name="v"), rows("sharp", [27, 40, 130])
-    problem = ji.compile(cp.Model(v[0] + v[1] == v[2]), v, backend=Alone())
+    problem = ji.compile(cp.Model(v[0] + v[1] == v[2]), v)
     kept = np.where(probs >= np.sort(probs)[:, -60, None], probs, 0)
     assert problem.k_best(probs, 3, top_k=60)[2].log_likelihood == pytest.approx(ranked(np.add, kept)[2])
     assert problem.solve(probs, top_k=1).reason == "top_k"
@@ -67,7 +60,7 @@ def test_facts_top_k_and_unique_hold():
 
 def test_the_time_limit_leaves_an_answer_with_its_gap():
     v, probs = cp.intvar(0, 99_999, shape=3, name="v"), rows("bell", [30_000, 20_000, 60_000], 100_000)
-    problem, start = ji.compile(cp.Model(v[0] + v[1] == v[2]), v, backend=Alone()), time.process_time()
+    problem, start = ji.compile(cp.Model(v[0] + v[1] == v[2]), v), time.process_time()
     result = problem.solve(probs, time_limit=0.05)
     assert time.process_time() - start < 0.35
     best = np.log(probs[[0, 1, 2], [33_333, 23_333, 56_666]]).sum()
@@ -75,7 +68,8 @@ def test_the_time_limit_leaves_an_answer_with_its_gap():
     assert result.log_likelihood + result.stats.gap >= best - 1e-9
 
 
-def test_it_gives_up_where_bounds_show_nothing():
+def test_another_search_goes_on_where_bounds_show_nothing(only):
+    only("intervals", "cpsat")
     v = cp.intvar(0, N - 1, shape=3, name="v")
-    with pytest.raises(GaveUp):
-        ji.compile(cp.Model(2 * v[0] + 2 * v[1] == 2 * v[2] + 1), v, backend=Alone()).solve(rows("flat", [0, 0, 0]))
+    result = ji.solve(cp.Model(2 * v[0] + 2 * v[1] == 2 * v[2] + 1), rows("flat", [0, 0, 0]))
+    assert result.status == "infeasible"

@@ -1,4 +1,4 @@
-"""What `auto` makes of a model's structure: diagrams, matchings, independent parts and the handover."""
+"""What `auto` makes of a model's structure: diagrams, matchings and independent parts."""
 
 import itertools
 
@@ -101,17 +101,6 @@ def test_a_hard_part_does_not_use_up_the_time_of_the_others():
     assert result.value(flags).tolist() == [True, False]
 
 
-def test_the_handover_continues_the_same_stream_of_readings(monkeypatch):
-    model, cells = sudoku()
-    logits, filled = noisy_boards(1, noise=1.0)
-    scores = ji.Scores(logits=logits[0], observed=filled[0])
-    expected = ji.compile(model, cells, backend="bestfirst").k_best(scores, 6)
-    monkeypatch.setattr("jointinf.search.bestfirst.walk.LATER", 0.01)
-    results = ji.compile(model, cells).k_best(scores, 6)
-    assert (results[0].backend, results[-1].backend) == ("bestfirst", "cpsat")
-    assert [r.log_likelihood for r in results] == pytest.approx([r.log_likelihood for r in expected])
-
-
 def test_k_best_covers_a_variable_that_the_one_automaton_leaves_out():
     tags, apart = cp.intvar(0, 2, shape=2, name="tag"), cp.boolvar(name="apart")
     problem = ji.compile(cp.Model(ji.rules.bio(tags, "OBI")), [*tags, apart])
@@ -160,8 +149,3 @@ def test_a_count_over_only_some_variables_is_no_matching():
     tracks = cp.intvar(0, 3, shape=3, name="track")
     model = cp.Model([cp.Count(tracks, value) <= 1 for value in (1, 2)], cp.Count(tracks[:2], 3) <= 1)
     assert ji.solve(model, [[0.1, 0, 0, 0.9], [0.2, 0, 0, 0.8], [0.3, 0, 0, 0.7]]).value(tracks).tolist() == [3, 0, 3]
-
-
-def test_a_tour_goes_to_cpsat_without_a_cnf():
-    successors = cp.intvar(0, 59, shape=60, name="successor")
-    assert "backend=cpsat" in repr(ji.compile(cp.Model(cp.Circuit(successors)), successors))

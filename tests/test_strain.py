@@ -234,7 +234,7 @@ def test_cpsat_searches_with_the_workers_asked_for_and_finds_the_same_optimum(mo
 def test_a_refusal_for_too_many_clauses_advises_what_fits_the_call(monkeypatch, tmp_path):
     monkeypatch.setattr(Cnf.__init__, "__defaults__", (100, *Cnf.__init__.__defaults__[1:]))
     flag, wide = cp.boolvar(name="flag"), cp.intvar(0, 10**4, shape=2, name="wide")
-    problem = ji.compile(cp.Model(wide[0] * wide[1] == 391 + flag), flag, backend="cpsat")
+    problem = ji.compile(cp.Model(wide[0] * wide[1] == 391 + flag, ~flag), flag, backend="cpsat")
     with pytest.raises(ji.TooLargeError, match="explain needs clauses on every backend"):
         problem.explain({flag: 0.9})
     with pytest.raises(ji.TooLargeError, match=r"A \.mzn file needs no clauses"):

@@ -15,8 +15,9 @@ from jointinf.model.form import AllDifferent, Linear, Literal, Native, Product, 
 from jointinf.model.natives import decomposed
 from jointinf.optimiser import Query
 from jointinf.runtime.arrays import Ints
-from jointinf.sat.encoder import Encoder
+from jointinf.sat.encoder import BY_VALUE, Encoder
 
+NATIVES = (*BY_VALUE, "circuit", "cumulative")
 LARGEST = 2**62 - 1
 SMALL = 32
 """An unscored variable with more values is left to CP-SAT's own reasoning on bounds."""
@@ -33,7 +34,7 @@ class Encoding(Encoder):
     advice = "Narrow the domains. If it is a table or an automaton, backend='minizinc' takes it without clauses."
 
     def __init__(self, rules: Rules) -> None:
-        super().__init__(rules := decomposed(rules, keep=("circuit", "cumulative")))
+        super().__init__(rules := decomposed(rules, keep=NATIVES))
         if (position := overflowing(rules)) is not None:
             raise TooLargeError(
                 f"{rules.blame(position)} can overflow CP-SAT's 64-bit integers. "

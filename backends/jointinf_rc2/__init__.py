@@ -1,5 +1,6 @@
 """The `rc2` backend: weighted MaxSAT by PySAT's stratified RC2, on a CNF that is encoded once."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,8 @@ from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser, Query
 from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
-from jointinf.sat.private import ORACLE, Stratified, add_hard
+from jointinf.sat.encoder import BY_VALUE
+from jointinf.sat.private import ORACLE, Stratified, add_hard, meter
 
 __all__ = ["RC2"]
 
@@ -28,6 +30,7 @@ class RC2:
     """Core-guided MaxSAT. It has no answer until it has the optimum, so it never reports `feasible`."""
 
     name: ClassVar[str] = "rc2"
+    natives: ClassVar[tuple[str, ...]] = BY_VALUE
 
     def compile(self, rules: Rules) -> "MaxSat":
         return MaxSat(Cnf(rules))
@@ -81,6 +84,8 @@ def _compute(formula: WCNFPlus, deadline: Deadline, pressed: Sequence[BaseExcept
             if pressed or not deadline.remaining():
                 raise TimeUp
             add_hard(solver, hard[start : start + SLICE])
+        if deadline.effort < math.inf:
+            meter(solver, deadline)
         model: list[int] | None = interruptible(
             partial(solver.compute, expect_interrupt=True), solver.interrupt, deadline
         )

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from jointinf.circuit.layers import Step
 
+HOPELESS_BITS = 40
+"""The estimate of a layer's width is an upper bound, often a loose one. Past this it is never worth a try."""
+
 
 class OverBudget(Exception):
     """A circuit or an encoding grew past the size that was allowed.
@@ -26,6 +29,10 @@ class Budget(NamedTuple):
     total: int
     """For all layers together that are the largest so far, or larger than `steady` and unlike any before."""
     steady: int = 0
+    bits: float = HOPELESS_BITS
+    """An order is tried only if the estimate of its widest layer has no more."""
+    orders: int = 9
+    """How many orders to rate."""
 
 
 class Meter:

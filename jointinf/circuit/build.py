@@ -73,7 +73,7 @@ def _unreduced(rules: Rules, constraints: dict[int, Unfoldable], budget: Budget,
         except OverBudget:
             raise OverBudget(list(constraints)) from None
     try:
-        promising = trees(rules, constraints, as_chain)
+        promising = trees(rules, constraints, as_chain, budget)
     except OverBudget as refusal:
         automata = [at for at, c in constraints.items() if isinstance(c, Automaton)]
         if not 0 < len(automata) <= UNROLLED:

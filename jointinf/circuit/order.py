@@ -7,12 +7,9 @@ from heapq import heapify, heappop, heappush
 from itertools import accumulate, chain, pairwise, permutations
 from typing import NamedTuple, Self
 
-from jointinf.circuit.budget import OverBudget
+from jointinf.circuit.budget import HOPELESS_BITS, Budget, OverBudget
 from jointinf.circuit.steps import Unfoldable
 from jointinf.model.form import AllDifferent, Automaton, Clause, Constraint, Linear, Native, Rules, Table
-
-HOPELESS_BITS = 40
-"""The estimate is an upper bound, often a loose one. Past this it is not worth a try."""
 
 NARROW_BITS = 8
 """An order that is surely this narrow is taken without looking further."""
@@ -50,7 +47,7 @@ class Tree(NamedTuple):
         return cls(roots, children, place)
 
 
-def trees(rules: Rules, constraints: dict[int, Unfoldable], as_chain: bool) -> list[Tree]:
+def trees(rules: Rules, constraints: dict[int, Unfoldable], as_chain: bool, budget: Budget) -> list[Tree]:
     """Promising trees of all variables, the best first. Raises `OverBudget` if there is none."""
     # In any order, halfway through, an AllDifferent must remember which half of its values are taken.
     for at, c in constraints.items():
@@ -70,11 +67,13 @@ def trees(rules: Rules, constraints: dict[int, Unfoldable], as_chain: bool) -> l
         bits = graph.widths(tree, order, scopes)
         if (most := max(bits)) <= NARROW_BITS:
             return [tree]
-        if most <= HOPELESS_BITS:
+        if most <= budget.bits:
             rated.append((sum(2**b for b in bits), tree))
         widest = place[bits.index(most)]
         across = [at for at, s in zip(constraints, scopes, strict=True) if place[s[0]] < widest <= place[s[-1]]]
-        narrowest = min(narrowest, (most, across))
+        narrowest = min(narrowest, (most, sorted(across, key=lambda at: -len(constraints[at].scope))))
+        if len(tried) == budget.orders:
+            break
     if not rated:
         raise OverBudget(narrowest[1] or [at for at, c in constraints.items() if isinstance(c, Automaton)])
     return [tree for _, tree in sorted(rated)]

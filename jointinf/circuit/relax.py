@@ -54,6 +54,14 @@ def _is_plain_sum(group: dict[int, Unfoldable]) -> bool:
     return not others and isinstance(first, Linear) and not first.modulus
 
 
+def _is_wide_sum(rules: Rules, constraint: Unfoldable) -> bool:
+    """Whether it surely has too many partial sums to track."""
+    if not isinstance(constraint, Linear) or constraint.modulus or len(constraint.terms) < 4 * SHORT:
+        return False
+    low, high = rules.span(constraint.terms)
+    return min(constraint.high - low, high - constraint.low) > TRACKED.steady // 4
+
+
 def relax(rules: Rules) -> Relaxation | None:
     """None unless the model is a chain of local rules under a few narrow ones that run along most of it."""
     if any(isinstance(c, Native) or (isinstance(c, AllDifferent) and len(c.scope) > SHORT) for c in rules.constraints):
@@ -77,6 +85,8 @@ def relax(rules: Rules) -> Relaxation | None:
     local = {at: c for index, group in enumerate(groups) if index not in long for at, c in group.items()}
     # Without factors, CP-SAT's linear relaxation is the better bound on sums.
     if not rules.indices and all(_is_plain_sum(groups[at]) for at in long):
+        return None
+    if any(_is_wide_sum(rules, constraint) for at in long for constraint in groups[at].values()):
         return None
     uses = Counter(variable for own in users for variable in own)
     with suppress(OverBudget):

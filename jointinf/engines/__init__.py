@@ -12,6 +12,8 @@ from jointinf.runtime.arrays import Bools, Floats, Ints
 Outcomes = Generator[tuple[Ints | None, Verdict], None, None]
 """Accepted readings, best first, and last the verdict on why there are no more."""
 
+MOMENT = 0.1
+
 
 class Goal(NamedTuple):
     """What an engine is to find, and the effort that it may spend."""
@@ -20,6 +22,14 @@ class Goal(NamedTuple):
     """Which of the user's variables a reading must determine."""
     time_limit: float | None = None
     max_rounds: int = 10_000
+    items: int = 0
+    """For a chunk, how many items its whole batch has."""
+
+    def after(self, seconds: float) -> "Goal":
+        """The goal for a call that has used up some of its time. A moment is always left, to find some answer."""
+        if self.time_limit is None:
+            return self
+        return self._replace(time_limit=max(self.time_limit - seconds, min(self.time_limit, MOMENT)))
 
 
 class Traits(NamedTuple):
@@ -54,6 +64,10 @@ class Engine(ABC):
         With `marginals`, also each observed slot's share of that sum; otherwise that array has no columns.
         """
         raise TypeError(f"The {self.traits.name} engine cannot count readings.")
+
+    def describe(self) -> list[str]:
+        """Plain lines on how it solves."""
+        return [f"Route: {self.traits.name}."]
 
     def fresh(self) -> Self:
         """An engine whose choice among ties owes nothing to earlier items."""

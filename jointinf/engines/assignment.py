@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from jointinf.deadline import holding_ctrl_c
+from jointinf.deadline import Deadline, holding_ctrl_c
 from jointinf.engines.sweep import Sweep, is_ban, unbanned
 from jointinf.model.form import AllDifferent, Constraint, Linear, Native, Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
@@ -57,7 +57,7 @@ class Assignment(Sweep):
         self._cells = rules.owners[self._slots] * self._shape[1] + self._singles.searchsorted(values[self._slots])
         super().__init__(rules, "assignment", 100 * math.prod(self._shape), weighs=False)
 
-    def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
+    def cheapest(self, costs: Floats, deadline: Deadline | None = None) -> tuple[Ints, Bools]:
         rules, (n, width), k = self.rules, self._shape, len(self._singles)
         offsets, found = np.zeros((len(costs), n), dtype=np.int64), np.zeros(len(costs), dtype=bool)
         for item, row in enumerate(costs if n <= width else ()):

@@ -26,7 +26,6 @@ from jointinf.results.record import Record
 from jointinf.results.verdict import Answers, Reason, Status, Verdict
 from jointinf.runtime.arrays import Ints
 from jointinf.runtime.background import by, graced
-from jointinf.runtime.lazy import Lazy
 from jointinf.search import options
 from jointinf_cpsat import CpSat
 
@@ -76,7 +75,7 @@ class Choosing:
         rules, factors = pipeline.rules, pipeline.factors
         numbers = range(rules.n_user) if factors is None else factors.numbers.tolist()
         self._numbers = dict(zip(rules.names, numbers, strict=True))
-        self._bare = not (rules.n_user or rules.constraints or factors or pipeline.backend)
+        self.bare = not (rules.n_user or rules.constraints or factors or pipeline.backend)
 
     @cached_property
     def shared(self) -> options.Shared:
@@ -88,7 +87,7 @@ class Choosing:
 
     def is_lone(self, evidence: Evidence) -> bool:
         """Whether the items are one scored text and nothing else."""
-        return self._bare and len(evidence.choices) == 1 and evidence.choices[0].given is None
+        return self.bare and len(evidence.choices) == 1 and evidence.choices[0].given is None
 
     def menus(self, evidence: Evidence, item: int) -> list[Menu]:
         label = None if evidence.items is None else evidence.items[item]
@@ -139,7 +138,7 @@ class Choosing:
         steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)
         solver: Solver = options.Options(self.shared, listing, steps if self._fits_cpsat else math.inf)
         if self._fits_cpsat:
-            solver = Handover(solver, Lazy(lambda: CpSat().compile(listing.rules)))
+            solver = Handover(solver, listing.rules)
         return Search(listing.rules, options.NAME, solver)
 
     def _refuted(self, menus: Sequence[Menu], item: Batch, why: bool) -> Outcome | None:

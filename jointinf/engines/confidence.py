@@ -45,7 +45,8 @@ PRECISE = 1e5
 
 def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
     """For one chunk of items: the best readings, and a lower and an upper bound on each one's posterior."""
-    (scores, batch), engine, goal = pipeline.price(chunk), pipeline.engine.fresh(), pipeline.lowered_goal(goal)
+    (scores, batch), goal = pipeline.price(chunk), pipeline.lowered_goal(goal)
+    engine = pipeline.engine.fresh() if goal.items else pipeline.engine
     # The answers hold the factors' index variables, which a record leaves out.
     find_reasons(engine, batch, answers := engine.answer(batch, goal), goal)
     record, lower, upper = pipeline.record(chunk, scores, answers).compact(), np.zeros(len(chunk)), np.zeros(len(chunk))

@@ -1,6 +1,7 @@
 """The `diagram` route: the model's circuit, which finds best readings and also counts them."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -21,9 +22,6 @@ SOLVING = Budget(layer=100_000, total=400_000, steady=12_000)
 """An edge takes about 0.2 microseconds to build, so a model that does not fit wastes about 0.1 s. A long run of unlike
 layers above `steady`, as in a large knapsack, would take longer to build than a search takes to solve."""
 
-TRYING = Budget(layer=20_000, total=40_000, steady=4_000)
-"""For a model that the guided search would take: about ten of its items' time."""
-
 WEIGHING = Budget(layer=400_000, total=2_000_000, steady=400_000)
 """No other route can count, so this is as large as lets a refusal come within a second and 200 MB."""
 
@@ -37,13 +35,17 @@ BLAMED = 3
 """How many constraints a refusal names."""
 
 
+def blamed(rules: Rules, positions: Sequence[int]) -> str:
+    """Name the user's constraints behind the first few of some flat ones."""
+    origins = list(dict.fromkeys(rules.sources[at].origin for at in positions))
+    named = ", ".join(f"`{rules.texts[origin]}`" for origin in origins[:BLAMED])
+    return named + (f" and {len(origins) - BLAMED:,} more" if len(origins) > BLAMED else "")
+
+
 def too_large(rules: Rules, refusal: OverBudget) -> TooLargeError:
     """The error for a model whose readings cannot be counted."""
-    origins = list(dict.fromkeys(rules.sources[at].origin for at in refusal.culprits))
-    named = ", ".join(f"`{rules.texts[origin]}`" for origin in origins[:BLAMED])
-    more = f" and {len(origins) - BLAMED:,} more" if len(origins) > BLAMED else ""
     return TooLargeError(
-        f"This model's circuit is too large for an exact posterior, because of {named}{more}. "
+        f"This model's circuit is too large for an exact posterior, because of {blamed(rules, refusal.culprits)}. "
         "problem.confidence(probs) gives proved bounds on the best reading's posterior, and k_best its rivals."
     )
 
@@ -58,16 +60,20 @@ class Diagram(Sweep):
         self._projections, self._usual = lru_cache(maxsize=64)(self._projection), usual
         super().__init__(rules, "diagram", self._full.circuit.n_edges if self._full else 1, weighs=True)
 
-    def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
+    def describe(self) -> list[str]:
+        edges = self._full.circuit.n_edges if self._full else 0
+        return [f"Route: diagram, a sweep over a circuit of {edges:,} edges."]
+
+    def cheapest(self, costs: Floats, deadline: Deadline | None = None) -> tuple[Ints, Bools]:
         if self._full is None:
             return np.zeros((len(costs), self.rules.n_user), dtype=np.int64), np.zeros(len(costs), dtype=bool)
-        return self._full.cheapest(costs)
+        return self._full.cheapest(costs, deadline)
 
     def detours(self, costs: Floats, chosen: Ints, deadline: Deadline) -> Floats:
         assert self._full is not None
         if self._layers and len(self._layers) > MANY_LAYERS:
             sweep.compiled()
-        return self._full.min_marginals(costs)
+        return self._full.min_marginals(costs, deadline)
 
     def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
         costs, fixed = pinned(self.rules, batch.costs, batch.given), batch.fixed(self.rules)

@@ -1,5 +1,6 @@
 """The engine that solves a model's independent parts apart, and parts of one shape as one batch."""
 
+from collections import Counter
 from typing import Self
 
 import numpy as np
@@ -7,11 +8,15 @@ import numpy as np
 from jointinf.deadline import Deadline
 from jointinf.engines import Engine, Goal, Outcomes, Traits
 from jointinf.engines.combine import Stream, combined
+from jointinf.engines.search import Search
 from jointinf.model.form import Rules
 from jointinf.model.objective import Batch
 from jointinf.passes.components import Family
 from jointinf.results.verdict import Answers, Reason, Status, Verdict, joint
 from jointinf.runtime.arrays import Floats, Ints
+
+DESCRIBED = 5
+"""How many kinds of part get lines of their own."""
 
 
 class Parts(Engine):
@@ -27,6 +32,20 @@ class Parts(Engine):
     def fresh(self) -> Self:
         return type(self)(self.rules, [(family, engine.fresh()) for family, engine in self._parts])
 
+    def describe(self) -> list[str]:
+        """The largest parts first."""
+        lines = [f"The model has {sum(len(family.variables) for family, _ in self._parts):,} independent parts."]
+        parts = sorted(self._parts, key=lambda part: -part[0].rules.n_user)
+        for family, engine in parts[:DESCRIBED]:
+            names, copies = family.rules.names, len(family.variables)
+            shown = ", ".join(names[:2]) + (f" and {len(names) - 2:,} more" if len(names) > 2 else "")
+            lines.append(f"The part with {shown}" + (f", and {copies - 1:,} like it:" if copies > 1 else ":"))
+            lines += [f"  {line}" for line in engine.describe()]
+        others = Counter[str]()
+        for family, engine in parts[DESCRIBED:]:
+            others["a search" if isinstance(engine, Search) else engine.traits.name] += len(family.variables)
+        return lines + [f"{n:,} more: {name}." for name, n in others.items()]
+
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
         deadline, streams = Deadline(goal.time_limit), []
         for family, engine in self._parts:
@@ -40,17 +59,26 @@ class Parts(Engine):
         n = len(batch)
         merged = Answers(np.zeros((n, self.rules.n_user), dtype=np.int64), [self._plain] * n, [])
         seconds = np.zeros(n)
-        notable: dict[int, list[Verdict]] = {}
-        for (family, engine), answers in zip(self._parts, self._solve(batch, goal), strict=True):
+        found = self._solve(batch, goal)
+        notable: set[int] = set()
+        for (family, engine), answers in zip(self._parts, found, strict=True):
             copies = len(family.variables)
             family.put_values(merged.values, answers.values)
             seconds += np.reshape(answers.seconds, (n, copies)).sum(1)
             plain = Verdict(Status.OPTIMAL, engine.traits.name)
-            for row in [row for row, verdict in enumerate(answers.verdicts) if verdict != plain]:
-                verdict = answers.verdicts[row].renumbered(family.variables[row % copies])
-                notable.setdefault(row // copies, [self._plain]).append(verdict)
-        for item, verdicts in notable.items():
-            merged.verdicts[item] = joint(verdicts)
+            notable.update([row // copies for row, verdict in enumerate(answers.verdicts) if verdict != plain])
+        for item in notable:
+            merged.verdicts[item] = joint(
+                [
+                    verdict.renumbered(numbers) if verdict.rejected else verdict
+                    for (family, _), answers in zip(self._parts, found, strict=True)
+                    for numbers, verdict in zip(
+                        family.variables,
+                        answers.verdicts[item * len(family.variables) : (item + 1) * len(family.variables)],
+                        strict=True,
+                    )
+                ]
+            )
         merged.seconds = seconds.tolist()
         return merged
 
@@ -87,7 +115,8 @@ class _Job:
     """One family's share of a batch, and its answers so far."""
 
     def __init__(self, family: Family, engine: Engine, batch: Batch, goal: Goal) -> None:
-        self.batch, self._engine, self._goal, self._copies = batch, engine, goal, len(family.variables)
+        self.batch, self._engine, self._copies = batch, engine, len(family.variables)
+        self._goal = goal._replace(items=goal.items * self._copies) if goal.items else goal
         self._targets = None if goal.unique is None else goal.unique[family.variables]
         values = np.zeros((len(batch), family.rules.n_user), dtype=np.int64)
         self.answers = Answers(values, [_NOT_STARTED] * len(batch), [0.0] * len(batch))

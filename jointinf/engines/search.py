@@ -23,7 +23,7 @@ class Search(Engine):
     def fresh(self) -> Self:
         return type(self)(self.rules, self.traits.name, self._model)
 
-    def _borrow(self) -> Solver:
+    def _borrow(self, batch: Batch, goal: Goal) -> Solver:
         try:
             return self._idle.pop()
         except IndexError:
@@ -31,7 +31,7 @@ class Search(Engine):
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
         answers = Answers(self.rules.lowest[None].repeat(len(batch), 0), [], [])
-        solver = self._borrow()
+        solver = self._borrow(batch, goal)
         for index in range(len(batch)):
             start = time.perf_counter()
             outcomes = accepted(solver, self.rules, self.traits.name, batch.item(index), goal)
@@ -46,7 +46,7 @@ class Search(Engine):
         return answers
 
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
-        solver = self._borrow()
+        solver = self._borrow(batch, goal)
         try:
             yield from accepted(solver, self.rules, self.traits.name, batch.item(0), goal)
         except GeneratorExit:

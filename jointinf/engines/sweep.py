@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointinf.backend import Found, Item
-from jointinf.deadline import Deadline
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.engines import Engine, Goal, Outcomes, Traits
 from jointinf.engines.search import Search
 from jointinf.model.form import Clause, Constraint, Rules, offsets
@@ -64,8 +64,11 @@ class Sweep(Engine):
         self._verdicts = Verdict(Status.INFEASIBLE, name, Reason.RULES), Verdict(Status.OPTIMAL, name)
 
     @abstractmethod
-    def cheapest(self, costs: Floats) -> tuple[Ints, Bools]:
-        """For each row of costs, its cheapest solution, counted from the lower bounds; and whether it has one."""
+    def cheapest(self, costs: Floats, deadline: Deadline | None = None) -> tuple[Ints, Bools]:
+        """For each row of costs, its cheapest solution, counted from the lower bounds; and whether it has one.
+
+        A sweep is not cut short, but raises `TimeUp` if it cannot start in time.
+        """
 
     def detours(self, costs: Floats, chosen: Ints, deadline: Deadline) -> Floats:
         """For each slot, no less than the cheapest solution that uses it costs.
@@ -77,7 +80,7 @@ class Sweep(Engine):
             deadline.check()
             without = costs[None].copy()
             without[0, slot] = math.inf
-            solutions, found = self.cheapest(without)
+            solutions, found = self.cheapest(without, deadline)
             if found[0]:
                 slots = solutions[0] + rules.starts[:-1]
                 least[slots] = np.minimum(least[slots], sum(costs[slots].tolist()))
@@ -85,10 +88,15 @@ class Sweep(Engine):
 
     def answer(self, batch: Batch, goal: Goal) -> Answers:
         start = time.perf_counter()
-        values, found = self.cheapest(pinned(self.rules, batch.costs, batch.given))
-        values += self.rules.lowest
-        verdicts = [self._verdicts[solved] for solved in found.tolist()]
-        doubtful = () if goal.unique is None else self._not_unique(batch, values, found, goal.unique)
+        deadline = None if goal.time_limit is None else Deadline(goal.time_limit * len(batch))
+        try:
+            values, found = self.cheapest(pinned(self.rules, batch.costs, batch.given), deadline)
+            values += self.rules.lowest
+            verdicts = [self._verdicts[solved] for solved in found.tolist()]
+            doubtful = [] if goal.unique is None else self._not_unique(batch, values, found, goal.unique, deadline)
+        except TimeUp:
+            values, doubtful = self.rules.lowest[None].repeat(len(batch), 0), []
+            verdicts = [Verdict(Status.UNKNOWN, self.traits.name, Reason.TIME_LIMIT)] * len(batch)
         answers = Answers(values, verdicts, [(time.perf_counter() - start) / len(batch)] * len(batch))
         for item in doubtful:
             again = self._search.answer(batch.part(slice(item, item + 1)), goal)
@@ -99,24 +107,27 @@ class Sweep(Engine):
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
         return self._search.outcomes(batch, goal)
 
-    def _not_unique(self, batch: Batch, values: Ints, found: Bools, targets: Bools) -> list[int]:
+    def _not_unique(
+        self, batch: Batch, values: Ints, found: Bools, targets: Bools, deadline: Deadline | None
+    ) -> list[int]:
         same = batch.fixed(self.rules)
         differ = targets & ~same
         items = np.flatnonzero(differ.any(1) & found)
         if len(items):
-            others = self._others(values[items], same[items], differ[items])
+            others = self._others(values[items], same[items], differ[items], deadline)
             items = items[((others != values[items]) & differ[items]).any(1)]
         return list(items.tolist())
 
-    def _others(self, values: Ints, same: Bools, differ: Bools) -> Ints:
+    def _others(self, values: Ints, same: Bools, differ: Bools, deadline: Deadline | None) -> Ints:
         """For each solution, one that agrees on `same` and on as little of `differ` as it can."""
         rules, costs = self.rules, np.zeros((len(values), self.rules.n_slots))
         np.put_along_axis(costs, rules.slots(values), differ, 1)
-        return self.cheapest(pinned(rules, costs, Given(np.arange(rules.n_user), values, same)))[0] + rules.lowest
+        costs = pinned(rules, costs, Given(np.arange(rules.n_user), values, same))
+        return self.cheapest(costs, deadline)[0] + rules.lowest
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         everyone = np.arange(len(values))[None]
-        other: Ints = self._others(values[None], np.isin(everyone, same), np.isin(everyone, differ))[0]
+        other: Ints = self._others(values[None], np.isin(everyone, same), np.isin(everyone, differ), deadline)[0]
         return other if (other != values)[list(differ)].any() else None
 
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
@@ -146,7 +157,7 @@ class Sweep(Engine):
         required: tuple[int, ...] = ()
         avoided: tuple[int, ...] = ()
         rest = None
-        while (swept := self.cheapest(within(required, avoided)))[1][0]:
+        while (swept := self.cheapest(within(required, avoided), deadline))[1][0]:
             yield Found(solution := swept[0][0] + rules.lowest, name)
             push(_Region(required, avoided, rules.slots(solution)[item.observed]))
             if rest is not None:

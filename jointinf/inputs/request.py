@@ -37,7 +37,7 @@ class Options(TypedDict, total=False):
     top_k: int | None
     """Each observed variable may take only its k likeliest values."""
     time_limit: float | None
-    """Seconds for one item, compilation excluded."""
+    """Seconds for one item, from the moment of the call."""
     max_rounds: int
     """How many readings `unique` may reject before the status is `unknown`; 10,000 by default."""
 
@@ -162,6 +162,8 @@ class Parsed(NamedTuple):
     pairs: list[Pair]
     factors: tuple[Factor, ...]
     scored: Sequence[Any]
+    start: float
+    """When the call began, by `time.perf_counter`."""
 
 
 def whole_number(name: str, value: Any, least: int) -> int:

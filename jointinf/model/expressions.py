@@ -197,6 +197,8 @@ class Translator:
         if name in _FUNCTIONS:
             evaluate, encode = _FUNCTIONS[name]
             args = self.values(expr.args)
+            if name == "mul" and all(len(arg.terms) == 1 and out.bounds(arg) == (0, 1) for arg in args):
+                return out.indicator(out.both([out.truth(out.test(arg, 1, 1)) for arg in args]))
             return functions.tabulate(out, evaluate, args) or encode(out, *args)
         if name in ("nvalue", "nvalue_except"):
             values = self.values(expr.args if name == "nvalue" else expr.args[0])

@@ -77,19 +77,26 @@ def _post_structure(into: Arguments, expr: Any) -> bool:
             list(structures.circuit(out, successors))
     elif name == "inverse":
         forward, backward = map(into.values, expr.args)
-        if not forward or len(forward) != len(backward):
+        if not forward or len(forward) != len(backward) or not _are_narrow(out, forward + backward):
             return False
-        out.add(Native(out.distinct(forward + backward), "inverse"))
+        out.add(Native(_listed(out, forward + backward), "inverse"))
     elif name in ("alldifferent_except_n", "alldifferent_except_0"):
         values = into.values(expr.args[0])
         if len(values) < 2 or not _are_narrow(out, values) or not all(map(is_variable, values)):
             return False
-        out.add(Native(out.distinct(values), "distinct", _exempt(into, expr)))
+        out.add(Native(_listed(out, values), "distinct", _exempt(into, expr)))
     elif name in ("cumulative", "no_overlap"):
         return _post_schedule(into, expr)
     else:
         return False
     return True
+
+
+def _listed(out: Builder, values: Sequence[Sum]) -> tuple[int, ...]:
+    """A different variable for each of some narrow expressions, to be handled value by value."""
+    for variable in (scope := out.distinct(values)):
+        out.listed[variable] = True
+    return scope
 
 
 def _are_narrow(out: Builder, values: Sequence[Sum]) -> bool:

@@ -100,6 +100,9 @@ class InDigits(Engine):
         self.rules, self.traits, self._digits, self._sweep = digits.original, sweep.traits, digits, sweep
         self._spelling = lru_cache(8)(lambda variables: digits.spelling(np.array(variables)))
 
+    def describe(self) -> list[str]:
+        return self._sweep.describe()
+
     def answer(self, batch: Batch, goal: Goal) -> Answers:
         digits = self._digits
         answers = self._sweep.answer(digits.batch(batch), digits.goal(goal))

@@ -1,20 +1,22 @@
 """Kernels: functions that are written once, and run interpreted until their work is worth loading Numba for.
 
 Importing Numba and loading a kernel from its cache takes about half a second, and compiling one takes seconds.
-Under a time limit both happen on a thread, which outlives the call, so that a later call finds the kernel ready.
+Numba never recovers from either being cut short. So both happen on a thread, which outlives a call that a time limit
+or Ctrl-C ends, and a later call finds the kernel ready.
 """
 
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from jointinf.deadline import Deadline, TimeUp, holding_ctrl_c
+from jointinf.deadline import Deadline, TimeUp
 from jointinf.runtime.background import Job
+from jointinf.runtime.private import NO_REFERENCE_COUNTS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -43,16 +45,17 @@ def _missing(*_: Any) -> Any:
 class Kernel(Generic[F]):
     """A decorator for a function of numbers and arrays. `plain` and `compiled()` must give the same answers."""
 
-    _spent_by_all, _loaded = 0.0, False
+    _spent_by_all, loaded = 0.0, False
 
-    def __init__(self, plain: F) -> None:
-        self._source = plain
+    def __init__(self, plain: F, allocates: bool = True) -> None:
+        """One that makes no array need not count references, which halves the time of calls between subroutines."""
+        self._source, self._options = plain, {} if allocates else NO_REFERENCE_COUNTS
         # Compiled code never warns of an overflow or a division by zero.
         self.plain = np.errstate(all="ignore")(plain)
         self._dispatcher: Any = _missing
         self._compile: Callable[[Any], Any] = _missing
         self._wanted, self._spent = False, 0.0
-        self._job: Job[None] | None = None
+        self._job: Job[bool] | None = None
 
     def for_work(self, seconds: float, deadline: Deadline | None = None) -> F:
         """The form to run now, for a call that would take about so long in the interpreter.
@@ -62,7 +65,7 @@ class Kernel(Generic[F]):
         if not self._wanted:
             self._spent += seconds
             Kernel._spent_by_all += seconds
-            if self._spent <= FOLLOWING or (Kernel._spent_by_all <= PATIENCE and not Kernel._loaded):
+            if self._spent <= FOLLOWING or (Kernel._spent_by_all <= PATIENCE and not Kernel.loaded):
                 return self.plain
         compiled = self.compiled()
         if deadline is None or deadline.remaining() == math.inf:
@@ -78,25 +81,27 @@ class Kernel(Generic[F]):
 
     def compiled(self) -> F:
         """The compiled form. Its first call with each kind of arguments waits for Numba, however long that takes."""
-        self._wanted = Kernel._loaded = True
+        self._wanted = Kernel.loaded = True
         return cast(F, self._patiently)
 
-    def ready(self, deadline: Deadline, *example: Any) -> bool:
-        """Wait, until the deadline at most, for `compiled()` to take such arguments at once. Whether it does."""
+    def ready(self, deadline: Deadline, *example: Any, cached_only: bool = False) -> bool | None:
+        """Wait, until the deadline at most, for `compiled()` to take such arguments at once. Whether it does.
+
+        With `cached_only` it is not compiled, and the answer is None if Numba's cache lacks it.
+        """
         self.compiled()
         while self._dispatcher is _missing or _signature(example) not in self._dispatcher.signatures:
-            if deadline.remaining() == math.inf:
-                self._load(example)
-                break
-            job = self._job = self._job or Job(partial(self._load, example))
+            job = self._job = self._job or Job(partial(self._load, example, cached_only))
             try:
-                job.result(deadline)
+                found = job.result(deadline)
             except TimeUp:
                 return False
             except Exception:
                 self._job = None
                 raise
             self._job = None
+            if cached_only and not found:
+                return None
         return True
 
     def _patiently(self, *arguments: Any) -> Any:
@@ -104,7 +109,7 @@ class Kernel(Generic[F]):
             return self._dispatcher(*arguments)
         except _Missing:
             pass
-        self._load(arguments)
+        self.ready(Deadline(), *arguments)
         return self._dispatcher(*arguments)
 
     def _in_time(self, seconds: float, deadline: Deadline, *arguments: Any, instead: Sequence[Any] = ()) -> Any:
@@ -119,15 +124,17 @@ class Kernel(Generic[F]):
             raise TimeUp
         return self.plain(*(instead or arguments))
 
-    @holding_ctrl_c()  # Numba never recovers from an import or a compilation that is cut short.
-    def _load(self, example: Sequence[Any]) -> None:
+    def _load(self, example: Sequence[Any], cached_only: bool = False) -> bool:
         with _lock:
             if self._dispatcher is _missing:
-                dispatcher = _dispatcher(self._source)
+                dispatcher = _dispatcher(self._source, self._options)
                 # A call with a new kind of arguments would compile on the spot, whatever its deadline.
                 self._compile, dispatcher.compile = dispatcher.compile, _missing
                 self._dispatcher = dispatcher
-            self._compile(_signature(example))
+            with suppress(_Missing), _refusing(self._dispatcher) if cached_only else nullcontext():
+                self._compile(_signature(example))
+                return True
+            return False
 
 
 def subroutine(function: F) -> F:
@@ -142,7 +149,19 @@ def _signature(arguments: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(map(numba.typeof, arguments))
 
 
-def _dispatcher(plain: Callable[..., Any]) -> Any:
+def _refusing(dispatcher: Any) -> AbstractContextManager[Any]:
+    """Within it, a dispatcher that finds nothing in the cache raises `_Missing`."""
+    from numba.core import event
+
+    def on_start(_: Any, started: Any) -> None:
+        if started.data["dispatcher"] is dispatcher:
+            raise _Missing
+
+    listener = type("Refusal", (event.Listener,), {"on_start": on_start, "on_end": lambda *_: None})
+    return cast(AbstractContextManager[Any], event.install_listener("numba:compile", listener()))
+
+
+def _dispatcher(plain: Callable[..., Any], own: dict[str, Any]) -> Any:
     import numba
     from numba.extending import overload
 
@@ -151,9 +170,9 @@ def _dispatcher(plain: Callable[..., Any]) -> Any:
         function, body = _pending.pop()
         overload(function, options, strict=False)(lambda *_, body=body: body)
     try:
-        return numba.njit(cache=True, **options)(plain)
+        return numba.njit(cache=True, **options, **own)(plain)
     except RuntimeError:  # No folder can hold the cache, as in a read-only install with no home.
-        return numba.njit(**options)(plain)
+        return numba.njit(**options, **own)(plain)
 
 
 def lanes(start: int, stop: int) -> Iterable[Any]:

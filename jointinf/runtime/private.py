@@ -1,14 +1,17 @@
-"""Every private name and inner working of joblib that jointinf uses. tests/test_dependencies.py guards them."""
+"""The private names and inner workings of joblib and Numba in use. tests/test_dependencies.py guards them."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-import joblib
+NO_REFERENCE_COUNTS = {"_nrt": False}
+"""Numba's option for code that allocates nothing. Its subroutines inherit it."""
 
 
 def own_pool() -> Any:
     """The joblib backend in force; for Dask, a twin of it that serves one batch alone."""
+    import joblib
+
     pool = joblib.parallel.get_active_backend()[0]
     if type(pool).__name__ != "DaskDistributedBackend":
         return pool

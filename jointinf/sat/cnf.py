@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from pysat.card import EncType
@@ -13,14 +14,17 @@ from pysat.card import EncType
 from jointinf.circuit.budget import Budget, OverBudget
 from jointinf.circuit.steps import steps
 from jointinf.model import natives
-from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms
+from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms, offsets
 from jointinf.optimiser import Query
-from jointinf.runtime.arrays import Ints
+from jointinf.runtime.arrays import Bools, Ints
 from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat import adders
 from jointinf.sat.adders import Number
-from jointinf.sat.encoder import Encoder
+from jointinf.sat.encoder import BY_VALUE, Encoder
 from jointinf.sat.private import encode_at_most
+
+if TYPE_CHECKING:
+    from jointinf.sat.postponed import Postponed
 
 DIAGRAM_EDGES = 30_000
 """A sum whose diagram is larger than this is encoded with adders, which propagate far less."""
@@ -42,8 +46,11 @@ class Cnf(Encoder):
     the error for an encoding of more than `limit` clauses.
     """
 
+    postponed: "Postponed | None" = None
+    """What the encoding leaves out. Each solution must then be checked by `cuts`."""
+
     def __init__(self, rules: Rules, limit: int = MAX_CLAUSES, switches: bool = False, advice: str = "") -> None:
-        super().__init__(rules := natives.decomposed(rules), limit)
+        super().__init__(rules := natives.decomposed(rules, keep=BY_VALUE), limit)
         self.advice = advice or (_EXPLAINING if switches else _SOLVING)
         self.top = 0
         self.clauses: list[list[int]] = []
@@ -52,11 +59,11 @@ class Cnf(Encoder):
         self._sums: dict[tuple[Terms, int], Number] = {}
 
         places = [self._places(variable) for variable in range(rules.n_user)]
-        self._width = max([place[-1][0] for place in places], default=0)
+        self.width = max([place[-1][0] for place in places], default=0)
         self._picks = np.array([x - 1 for place in places for x, _ in place], dtype=np.intp)
         self._worths = np.array([worth for place in places for _, worth in place], dtype=np.int64)
         self._firsts = np.cumsum([0, *map(len, places)])[:-1]
-        self._layout = struct.Struct(f"{self._width}i")
+        self._layout = struct.Struct(f"{self.width}i")
         self.slots = self.slot_literals()
 
         self.switches = [self.new() for _ in rules.texts] if switches else []
@@ -64,6 +71,12 @@ class Cnf(Encoder):
             self.post_at(position, [-self.switches[source.origin]] if switches and source.defines < 0 else [])
         # A solver reports only the variables up to the highest that it has seen.
         self.clauses.append([self.new()])
+
+    @classmethod
+    def without(cls, postponed: "Postponed") -> Self:
+        cnf = cls(postponed.rules)
+        cnf.postponed = postponed or None
+        return cnf
 
     def _places(self, variable: int) -> list[tuple[int, int]]:
         """The Boolean variables that hold a user's variable, and what each adds to its lower bound."""
@@ -74,9 +87,24 @@ class Cnf(Encoder):
     def decode(self, model: Sequence[int]) -> Ints:
         """The values of the user's variables in a SAT solver's model."""
         # struct converts a list of ints four times faster than np.array.
-        signs = np.frombuffer(self._layout.pack(*model[: self._width]), np.int32)
-        values: Ints = np.add.reduceat((signs.take(self._picks) > 0) * self._worths, self._firsts)
+        signs = np.frombuffer(self._layout.pack(*model[: self.width]), np.int32)
+        return self.spelt(signs > 0)
+
+    def spelt(self, truths: Bools) -> Ints:
+        """The values of the user's variables, from the first `width` Boolean variables."""
+        values: Ints = np.add.reduceat(truths.take(self._picks) * self._worths, self._firsts)
         return values + self.rules.lowest
+
+    def cuts(self, values: Ints) -> list[list[int]]:
+        """Clauses that the whole rules imply, and that a solution breaks; none if it obeys those rules."""
+        clauses: list[list[int]] = []
+        for cut in self.postponed.cuts(values) if self.postponed else ():
+            clauses.append([])
+            for variable, mask in cut:
+                literals = self._values[variable]
+                others = offsets(mask ^ (1 << len(literals)) - 1) if mask & mask - 1 else None
+                clauses[-1] += [-literals[mask.bit_length() - 1]] if others is None else [literals[k] for k in others]
+        return clauses
 
     def assume(self, variable: int, value: int) -> list[int]:
         """Literals that are all true exactly when a user's variable has a value of its domain."""
@@ -190,16 +218,10 @@ class Cnf(Encoder):
                 self.clause([literal, *unless])
 
 
-def likely_size(rules: Rules) -> int:
-    """Roughly the work of encoding the rules' sums, in clauses, found without doing any of it."""
-    total = 20 * natives.parts(rules)
-    for linear in rules.constraints:
-        if isinstance(linear, Linear):
-            # A look-up counts its distinct amounts, and a variable in binary needs an adder for each bit.
-            sizes = [rules.sizes[v] if isinstance(weight, int) else len(set(weight)) for v, weight in linear.terms]
-            listed = all(rules.listed[variable] for variable, _ in linear.terms)
-            total += sum(sizes) * max(sizes) // 8 if listed else 14 * sum(size.bit_length() for size in sizes)
-    return total
+def numbered(literals: Sequence[int] | Ints) -> Ints:
+    """Literals as kernels number them: 2v for the variable v, counted from 0, and 2v + 1 for its negation."""
+    signed = np.asarray(literals, dtype=np.int64)
+    return 2 * (abs(signed) - 1) + (signed < 0)
 
 
 def _parts(literals: list[int]) -> list[list[int]]:

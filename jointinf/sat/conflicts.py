@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from jointinf.deadline import Deadline, TimeUp
+from jointinf.engines import Goal
 from jointinf.engines.pipeline import Pipeline
 from jointinf.inputs.costs import Evidence
 from jointinf.inputs.scopes import Scope
@@ -15,9 +18,35 @@ from jointinf.results.explanation import Cause, Conflict, Explanation
 from jointinf.results.result import Context, Correction, Result
 from jointinf.results.verdict import Reason, Status
 from jointinf.runtime.arrays import Bools, Floats, Ints
+from jointinf.runtime.background import by, graced
+from jointinf.runtime.lazy import Lazy
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.oracle import Oracle
 from jointinf.text import Text
+
+_LATE = "time ran out before the cause was found."
+
+_ENCODINGS: WeakKeyDictionary[Pipeline, Lazy[Cnf]] = WeakKeyDictionary()
+
+
+def explain(pipeline: Pipeline, evidence: Evidence, goal: Goal, context: Context) -> Explanation:
+    """Solve one item and explain the result, all within the goal's time limit."""
+    deadline = Deadline(goal.time_limit)
+    record, menus = pipeline.with_menus(evidence, goal)
+    result, deadline = Result(context, record), graced(deadline)
+    if _needs_no_cause(result):
+        return Explanation(result)
+    encoding = _ENCODINGS.setdefault(pipeline, Lazy(partial(Cnf, pipeline.lowered, switches=True)))
+    try:
+        cnf = encoding.by(deadline)
+        explainer = by(deadline, partial(Explainer, cnf, pipeline, evidence, context, deadline.remaining(), menus))
+    except TimeUp:
+        return Explanation(result, tuple([Cause(one, None, _LATE) for one in result.corrections] if result else []))
+    return explainer.explain(result, record.values[0], record.picks[0] if menus else ())
+
+
+def _needs_no_cause(result: Result) -> bool:
+    return not result.corrections if result else result.status is Status.UNKNOWN or result.reason is Reason.UNIQUE
 
 
 class _Statement(NamedTuple):
@@ -41,11 +70,12 @@ class Explainer:
         menus: Sequence[Menu] = (),
     ) -> None:
         """`cnf` has a switch for each constraint of `pipeline.lowered`. `menus` are as the search left them."""
+        self._deadline = Deadline(time_limit)
         labels = zip(pipeline.rules.names, context.catalogue.labels, strict=True)
         self._labels = {name: own for name, own in labels if own is not None}
         self._cnf, self._rules, self._oracle = cnf, cnf.rules, Oracle(cnf)
         scores, batch = pipeline.price(evidence)
-        self._observed, self._deadline = scores.item(0).observed, Deadline(time_limit)
+        self._observed = scores.item(0).observed
         self._statements = {x: _Statement("constraints", origin, None) for origin, x in enumerate(cnf.switches)}
         self._facts = [self._value("given", *fact) for fact in batch.item(0).given.items()]
         forbidden, hopeless = scores.costs[0] == math.inf, (scores.peaks[0] == -math.inf)[pipeline.rules.owners]
@@ -97,13 +127,12 @@ class Explainer:
             yield self._statement(statement, (-literals).tolist())
 
     def explain(self, result: Result, values: Ints, picks: Sequence[Pick] = ()) -> Explanation:
+        if _needs_no_cause(result):
+            return Explanation(result)
         if not result:
-            if result.status is Status.UNKNOWN or result.reason is Reason.UNIQUE:
-                return Explanation(result)
             everything = self._cnf.switches + self._facts
             return Explanation(result, conflict=self._minimal([], everything))
-        if not (corrections := result.corrections):
-            return Explanation(result)
+        corrections = result.corrections
         # A variable with a row is a menu of its values, for all that matters here.
         for v in self._observed.tolist():
             self._menus[self._rules.names[v]] = Menu(self._rules.names[v], v, [], [], 0.0)
@@ -123,6 +152,8 @@ class Explainer:
         subject, menus = correction.variable, self._menus
         if isinstance(subject, Text) and (rule := subject.unmet(correction.predicted)):
             return Cause(correction, Conflict({len(self._rules.texts): rule}))
+        if not self._deadline.remaining():
+            return Cause(correction, None, _LATE)
         choice, own = self._setting(menus[subject.name], correction.predicted), set(menus[subject.name].variables)
         scopes = [scope for c in self._rules.constraints if not own.isdisjoint(scope := c.scope)]
         near = {other for scope in scopes for other in scope}
@@ -136,7 +167,7 @@ class Explainer:
                 ):
                     return Cause(correction, self._minimal(choice, statements))
         except TimeUp:
-            return Cause(correction, None, "time ran out before the cause was found.")
+            return Cause(correction, None, _LATE)
         if result.stats.rejected:
             return Cause(correction, None, "that choice is allowed, but the whole would not be unique.")
         if result.status is Status.FEASIBLE:

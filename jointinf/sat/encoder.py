@@ -1,9 +1,10 @@
 """The encoding with one literal for each value, which the CNF and CP-SAT's model share."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import product
+from collections.abc import Container, Iterable, Sequence
+from itertools import accumulate, product
 from typing import assert_never
 
 import numpy as np
@@ -31,6 +32,12 @@ from jointinf.runtime.limits import MAX_CLAUSES
 PAIRS = 4096
 """A sum of two variables with at most this many cases is encoded case by case."""
 
+BY_VALUE = "distinct", "inverse"
+"""The kinds of `Native` that every encoding takes whole."""
+
+RUN = 6
+"""More neighbouring values than this are said by their two ends."""
+
 
 class Encoder(ABC):
     """Literals are numbered from 1 and negated by their sign. `unless` lists literals that excuse a rule."""
@@ -43,6 +50,7 @@ class Encoder(ABC):
         self.limit = limit
         self._room = limit
         self._values: dict[int, list[int]] = {}
+        self._ladders: dict[int, list[int]] = {}
         self._gates: dict[tuple[int, ...], int] = {}
 
     @abstractmethod
@@ -98,6 +106,17 @@ class Encoder(ABC):
                 self.clause([gate, -literal])
         return self._gates[key]
 
+    def ladder(self, variable: int) -> list[int]:
+        """The order encoding: literal k is true exactly when the variable is past its value number k."""
+        if variable not in self._ladders:
+            values = self.values(variable)
+            first = self.new(len(values) - 3)
+            self._ladders[variable] = past = [-values[0], *range(first, first + len(values) - 3), values[-1]]
+            for value, before, after in zip(values[1:], past, past[1:], strict=False):
+                for clause in [before, -after], [before, -value], [-after, -value], [value, -before, after]:
+                    self.clause(clause)
+        return self._ladders[variable]
+
     def disjuncts(self, literal: Literal) -> list[int]:
         """Literals of which one is true exactly when the variable's value is in the mask."""
         variable, mask = literal
@@ -126,12 +145,16 @@ class Encoder(ABC):
                     self.linear(constraint, excuses)
             case Table() if len(constraint.scope) == 2:
                 if unless or not self._as_partition(constraint):
-                    self._pairs(constraint.scope, constraint.rows, unless)
+                    self._pairs(constraint.scope, self._partners(constraint.scope, constraint.rows), unless)
             case Table() | Automaton():
                 diagram = steps(constraint, constraint.scope, self.rules, Budget(self.limit, self.limit))
                 self.paths(constraint.scope, diagram, unless)
             case AllDifferent() if all(map(self.by_value, constraint.scope)):
                 self._all_different(constraint.scope, unless)
+            case Native(kind="distinct"):
+                self._all_different(constraint.scope, unless, constraint.exempt)
+            case Native(kind="inverse"):
+                self._inverse(constraint.scope, unless)
             case AllDifferent() | Product() | Native():
                 self.arithmetic(constraint, unless)
             case _:
@@ -154,16 +177,27 @@ class Encoder(ABC):
             self.count(group, 1, 1, [])
         return True
 
-    def _all_different(self, scope: Sequence[int], unless: list[int]) -> None:
+    def _all_different(self, scope: Sequence[int], unless: list[int], exempt: Container[int] | None = None) -> None:
         takers = defaultdict(list)
         for variable in scope:
             for value, literal in enumerate(self.values(variable), self.rules.lower[variable]):
                 takers[value].append(literal)
-        if len(takers) < len(scope):
+        if exempt is None and len(takers) < len(scope):
             self.clause(list(unless))
         # In a permutation every value is taken, and saying so doubles what propagation sees.
-        for literals in takers.values():
-            self.count(literals, int(len(takers) == len(scope)), 1, unless)
+        for value, literals in takers.items():
+            if exempt is None or value not in exempt:
+                self.count(literals, int(exempt is None and len(takers) == len(scope)), 1, unless)
+
+    def _inverse(self, scope: Sequence[int], unless: list[int]) -> None:
+        n, lower = len(scope) // 2, self.rules.lower
+        for one, other in (scope[:n], scope[n:]), (scope[n:], scope[:n]):
+            self._all_different(one, unless)
+            for i, variable in enumerate(one):
+                for j, literal in enumerate(self.values(variable), lower[variable]):
+                    partners = self.values(other[j]) if 0 <= j < n and i >= lower[other[j]] else []
+                    at = i - lower[other[j]] if partners else 0
+                    self.clause([-literal, *partners[at : at + 1], *unless])
 
     def _as_count(self, linear: Linear, unless: list[int]) -> bool:
         """Encode a sum whose terms each add 0 or one same amount, beyond their least."""
@@ -189,22 +223,49 @@ class Encoder(ABC):
         rules, scope = self.rules, [variable for variable, _ in linear.terms]
         if len(scope) != 2 or not all(map(self.by_value, scope)):
             return False
-        if rules.sizes[scope[0]] * rules.sizes[scope[1]] > PAIRS:
+        if not self.by_cases(linear):
             return False
-        cases = product(*[enumerate(rules.amounts(*term)) for term in linear.terms])
-        self._pairs(scope, [(i, j) for (i, a), (j, b) in cases if linear.accepts(a + b)], unless)
+        first, second = (rules.amounts(*term) for term in linear.terms)
+        if linear.modulus:
+            cases = product(enumerate(first), enumerate(second))
+            partners = self._partners(scope, [(i, j) for (i, a), (j, b) in cases if linear.accepts(a + b)])
+        else:
+            partners = [_fitting(linear, first, second), _fitting(linear, second, first)]
+        self._pairs(scope, partners, unless)
         return True
 
-    def _pairs(self, scope: Sequence[int], allowed: Iterable[Sequence[int]], unless: list[int]) -> None:
-        """Each value of either variable needs a partner in the other."""
+    def by_cases(self, linear: Linear) -> bool:
+        """Whether a sum of two variables that have a literal for each value is best encoded case by case."""
+        (first, _), (second, _) = linear.terms
+        return self.rules.sizes[first] * self.rules.sizes[second] <= PAIRS
+
+    def _partners(self, scope: Sequence[int], allowed: Iterable[Sequence[int]]) -> list[list[int]]:
+        """For each of two variables and each of its values, a mask of the other's values that go with it."""
         partners = [[0] * self.rules.sizes[variable] for variable in scope]
         for i, j in allowed:
             partners[0][i] |= 1 << j
             partners[1][j] |= 1 << i
+        return partners
+
+    def _pairs(self, scope: Sequence[int], partners: list[list[int]], unless: list[int]) -> None:
+        """Each value of either variable needs a partner in the other."""
         for variable, other, masks in zip(scope, reversed(scope), partners, strict=True):
             for literal, mask in zip(self.values(variable), masks, strict=True):
-                if mask.bit_count() < self.rules.sizes[other]:
-                    self.clause([-literal, *self.disjuncts((other, mask)), *unless])
+                for clause in self._within(other, mask):
+                    self.clause([-literal, *clause, *unless])
+
+    def _within(self, variable: int, mask: int) -> list[list[int]]:
+        """Clauses that hold exactly when the variable's value is in the mask."""
+        size, n = self.rules.sizes[variable], mask.bit_count()
+        if n == size:
+            return []
+        for inside, run in ((True, mask), (False, mask ^ (1 << size) - 1)) if RUN < n < size - 1 else ():
+            first, last = (run & -run).bit_length() - 1, run.bit_length() - 1
+            if last - first + 1 == run.bit_count():
+                past = self.ladder(variable)
+                ends = past[first - 1 : first] + [-x for x in past[last : last + 1]]
+                return [[x] for x in ends] if inside else [[-x for x in ends]]
+        return [self.disjuncts((variable, mask))]
 
     def paths(self, order: Sequence[int], diagram: Sequence[Step], unless: list[int]) -> None:
         """The variables follow a path of a diagram. With a literal for each edge, propagation is complete."""
@@ -231,3 +292,11 @@ class Encoder(ABC):
                         users[offset].append(edge)
             for literal, edges in zip(values, users, strict=True):
                 self.clause([-literal, *edges, *unless])
+
+
+def _fitting(linear: Linear, own: Sequence[int], theirs: Sequence[int]) -> list[int]:
+    """For each amount of one term of a sum of two, a mask of the other's amounts with which the sum passes."""
+    order = sorted(range(len(theirs)), key=theirs.__getitem__)
+    rising, below = sorted(theirs), list(accumulate([1 << offset for offset in order], initial=0))
+    flip, low, high = below[-1] * linear.negated, linear.low, linear.high
+    return [below[bisect_right(rising, high - x)] ^ below[bisect_left(rising, low - x)] ^ flip for x in own]

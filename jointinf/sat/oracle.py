@@ -2,22 +2,25 @@
 
 from collections.abc import Sequence
 
-from jointinf.deadline import Deadline, GaveUp, TimeUp, interruptible
+from jointinf.deadline import Deadline, GaveUp, interruptible
 from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
-from jointinf.sat.private import SatSolver
+from jointinf.sat.private import SatSolver, effort_of, propagations_in
 
 QUICK_PROPAGATIONS = 50_000
 """A call this short, beyond a few passes over the variables, may run where Ctrl-C cannot reach it."""
 
+CUTS = 8
+"""Rounds of cuts in a quick call."""
+
 
 class Oracle:
-    """Answers whether the rules hold under assumptions. A call may take `patience` conflicts; -1 is any."""
+    """Answers whether the rules hold under assumptions."""
 
-    def __init__(self, cnf: Cnf, patience: int = -1) -> None:
+    def __init__(self, cnf: Cnf) -> None:
         self.cnf = cnf
-        self.patience = patience
-        self._top = cnf.top
+        self._top, self._charged, self._cuts = cnf.top, 0.0, 0
+        self._values: Ints | None = None
         self._limited = False
         self._solver = SatSolver(bootstrap_with=cnf.clauses)
         for literals, bound in cnf.at_most:
@@ -25,15 +28,10 @@ class Oracle:
 
     @property
     def worn(self) -> bool:
-        """Whether retired switches or learnt clauses slow each call by more than a new solver would cost."""
+        """Whether retired switches, cuts or learnt clauses slow each call by more than a new solver would cost."""
         if self._solver.accum_stats()["conflicts"] > 20 + (len(self.cnf.clauses) + len(self.cnf.at_most)) // 20:
             return True
-        return self._top > self.cnf.top + max(1000, self.cnf.top)
-
-    @property
-    def propagations(self) -> int:
-        """A count of its work so far."""
-        return int(self._solver.accum_stats()["propagations"])
+        return self._top + 4 * self._cuts > self.cnf.top + max(1000, self.cnf.top)
 
     def switch(self) -> int:
         """A new literal, to make clauses that hold only while it is assumed."""
@@ -48,35 +46,61 @@ class Oracle:
         if self._limited:
             # Done here and not after the long call, where a Ctrl-C would skip it.
             self._solver.clear_interrupt()
-            self._solver.conf_budget(-1)
             self._limited = False
-        self._solver.prop_budget(QUICK_PROPAGATIONS + 3 * self._top)
-        # Without expect_interrupt, PySAT takes over SIGINT and leaves it blocked after a Ctrl-C.
-        satisfiable: bool | None = self._solver.solve_limited(assumptions, expect_interrupt=True)
-        return satisfiable
+        for _ in range(CUTS):
+            self._solver.prop_budget(QUICK_PROPAGATIONS + 3 * self._top)
+            # Without expect_interrupt, PySAT takes over SIGINT and leaves it blocked after a Ctrl-C.
+            satisfiable: bool | None = self._solver.solve_limited(assumptions, expect_interrupt=True)
+            if not satisfiable or self._uncut():
+                return satisfiable
+        return None
 
     def solve(self, assumptions: Sequence[int], deadline: Deadline) -> bool:
+        """Raises `GaveUp` when the deadline's effort is used up. What it has learnt by then helps the next call."""
         solver = self._solver
-        if (satisfiable := self.attempt(assumptions)) is None:
-            self._limited = True
-            solver.prop_budget(-1)
-            solver.conf_budget(self.patience)
-            satisfiable = interruptible(lambda: solver.solve_limited(assumptions, True), solver.interrupt, deadline)
-            if satisfiable is None:
-                raise GaveUp if deadline.remaining() else TimeUp
-        return satisfiable
+        while True:
+            satisfiable = self.attempt(assumptions)
+            self._charge(deadline, len(assumptions))
+            if satisfiable is None and deadline.effort > 0:
+                self._limited = True
+                solver.prop_budget(propagations_in(deadline.effort))
+                satisfiable = interruptible(lambda: solver.solve_limited(assumptions, True), solver.interrupt, deadline)
+                satisfiable = None if satisfiable and not self._uncut() else satisfiable
+                self._charge(deadline, len(assumptions))
+            if satisfiable is not None:
+                return satisfiable
+            deadline.check()
+            if deadline.effort <= 0:
+                raise GaveUp
+
+    def _charge(self, deadline: Deadline, n_assumptions: int) -> None:
+        before, self._charged = self._charged, effort_of(self._solver)
+        deadline.effort -= 15 + n_assumptions // 4 + self._charged - before
+
+    def _uncut(self) -> bool:
+        """Whether the solver's solution is one of the rules'. If not, it is ruled out for good."""
+        self._values = None
+        cuts = self.cnf.cuts(self.values()) if self.cnf.postponed else []
+        self._charged -= len(cuts) and 80 + self.cnf.top // 10 + sum(map(len, cuts))
+        self._cuts += len(cuts)
+        for cut in cuts:
+            self.add(cut)
+        return not cuts
 
     def other(self, values: Ints, assumptions: list[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         """A solution under the assumptions that does not agree with `values` on all of `differ`, or None."""
         switch = self.switch()
         self.add([-switch, *[-x for x in self.cnf.spell(values, differ)]])
-        found = self.values() if self.solve([*assumptions, switch], deadline) else None
-        self.add([-switch])
-        return found
+        try:
+            return self.values() if self.solve([*assumptions, switch], deadline) else None
+        finally:
+            self.add([-switch])
 
     def values(self) -> Ints:
         """The user's variables in the last solution."""
-        return self.cnf.decode(self._solver.get_model())
+        if self._values is None:
+            self._values = self.cnf.decode(self._solver.get_model())
+        return self._values
 
     def core(self) -> list[int]:
         """Assumptions that the last call found to clash."""

@@ -6,7 +6,7 @@ For a hard item the long rules take shares of the costs too, and their own costs
 
 import math
 import sys
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from heapq import heappop, heappush
@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jointinf.backend import TOLERANCE, Found, Item
+from jointinf.backend import Found, Item
 from jointinf.circuit.arrays import FIRST_SLOT
 from jointinf.circuit.evaluate import Evaluator
 from jointinf.circuit.layers import DEAD, Step
@@ -27,6 +27,7 @@ from jointinf.model.form import Rules
 from jointinf.model.objective import Given, pinned
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.lazy import Lazy
+from jointinf.search.race import Race, Turns
 
 NAME = "guided"
 
@@ -34,10 +35,13 @@ STEPS = 1_000
 """Steps beyond a straight run, about 2 ms, before the search starts again with a closer bound and twice as many."""
 
 STARTS = 7
-"""After so many, about half a second in all, CP-SAT takes over."""
+"""After so many, about half a second in all, it leaves the item to the others."""
 
 ROUNDS = 5
 """Rounds of sharing before the second start. They take about as long as its steps, and double with them."""
+
+EFFORT = 3
+"""That of one step."""
 
 STRIDE = 256
 """Steps between two looks at the clock."""
@@ -67,7 +71,7 @@ class _Bound(NamedTuple):
 
 
 class Guided:
-    """A `Solver`, which raises `GaveUp` past its effort. All the user's variables must be scorable."""
+    """A `Racer`. All the user's variables must be scorable in its rules; an item may lack the last slots."""
 
     def __init__(self, rules: Rules, relaxation: Relaxation) -> None:
         self._rules, self._guide = rules, Evaluator(rules, relaxation.guide)
@@ -89,38 +93,41 @@ class Guided:
     def fresh(self) -> Self:
         return self
 
-    def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
-        costs, reading = pinned(self._rules, item.costs[None], Given.of(item.given))[0], set(item.observed.tolist())
-        bounds, seen, lower = self._bounds(costs, deadline), set[bytes](), 0.0
-        start, bound = 0, None
+    def turns(self, race: Race) -> Turns:
+        item, deadline, costs = race.item, race.deadline, np.zeros(self._rules.n_slots)
+        costs[: len(item.costs)] = item.costs
+        costs, reading = pinned(self._rules, costs[None], Given.of(item.given))[0], set(item.observed.tolist())
+        bounds, start, bound = self._bounds(costs, deadline), 0, None
         try:
             for start, bound in enumerate(bounds):
+                deadline.effort -= 100 + 8 * len(self._layers) + (start and EFFORT * STEPS << start)
                 with suppress(GaveUp):
                     for cost, values in self._search(costs, bound, reading, STEPS << start, 0, deadline):
-                        lower = max(lower, cost)
-                        if values is None:
-                            deadline.check()
-                        elif (key := values[item.observed].tobytes()) not in seen:
-                            seen.add(key)
+                        race.bound(cost)
+                        if values is not None:
                             yield Found(values, NAME)
+                            continue
+                        deadline.effort -= EFFORT * STRIDE
+                        if deadline.effort < 0:
+                            yield None
+                        deadline.check()
                     return
                 deadline.check()
         except TimeUp:
-            if bound is not None and not seen:
+            if bound is not None and not race.seen:
                 with suppress(TimeUp):
                     bound = bound if start else next(bounds, bound)
-                yield from self._good(costs, bound, reading, lower, deadline)
+                self._offer(race, costs, bound, reading)
             raise
         raise GaveUp
 
-    def _good(
-        self, costs: Floats, bound: _Bound, reading: set[int], lower: float, deadline: Deadline
-    ) -> Iterator[Found]:
+    def _offer(self, race: Race, costs: Floats, bound: _Bound, reading: set[int]) -> None:
         """The answer of a short beam search, if it finds one."""
         beam = max(2, BEAM_STEPS // len(self._order))
-        for cost, values in self._search(costs, bound, reading, sys.maxsize, beam, deadline):
+        race.bound(self._least(bound, race.deadline)[1])
+        for _, values in self._search(costs, bound, reading, sys.maxsize, beam, race.deadline):
             if values is not None:
-                yield Found(values, NAME, False, max(TOLERANCE, cost - max(lower, self._least(bound, deadline)[1])))
+                race.offer(values, NAME)
                 return
 
     def _least(self, bound: _Bound, deadline: Deadline) -> tuple[Any, float]:
@@ -164,7 +171,9 @@ class Guided:
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         free = np.zeros(self._rules.n_slots)
         item = Item(free, np.array(differ), self._rules.starts[list(differ)], {v: int(values[v]) for v in same})
-        for found in self.readings(item, deadline):
+        for found in self.turns(Race(self._rules, item, deadline)):
+            if found is None:
+                raise GaveUp
             if (found.values != values)[item.observed].any():
                 return found.values
         return None

@@ -4,14 +4,14 @@ A solver needs a Boolean for each of those values. Here a row is only ever asked
 """
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from jointinf.backend import TOLERANCE, Found, Item
+from jointinf.backend import Found, Item
 from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.model.completion import Box, Broken, Completion
 from jointinf.model.form import Linear, Product, Rules
@@ -19,14 +19,18 @@ from jointinf.model.variants import WIDE
 from jointinf.passes.choices import Lister, Listing
 from jointinf.runtime.arrays import Ints
 from jointinf.search.options import DIVE, Options, Shared
+from jointinf.search.race import Race, Turns
 
 NAME = "intervals"
 
 MOST_SCORED = 32
 """The bound ignores how variables interact, so with more of them it is too weak."""
 
-STEPS_A_SLOT, MOST_STEPS = 2, 400_000
-"""The budget is a fraction of the time that CP-SAT takes over the slots; and its heap stays within some 200 MB."""
+MOST_STEPS = 400_000
+"""With no more, its heap stays within some 200 MB."""
+
+EFFORT = 20
+"""That of one step on a small model."""
 
 SECOND_STEPS = 2_000
 """The budget for a second completion."""
@@ -46,27 +50,29 @@ class _Node(NamedTuple):
 class _Timed(Box):
     """A box that gives up after so many steps, and past the deadline has just a few."""
 
-    def __init__(self, completion: Completion, steps: int, deadline: Deadline) -> None:
+    def __init__(self, completion: Completion, effort: int, deadline: Deadline) -> None:
         super().__init__(completion)
-        self._steps, self._deadline, self.late = steps, deadline, False
+        self._steps, self._effort, self._deadline, self.late = MOST_STEPS // effort, EFFORT * effort, deadline, False
 
     def assign(self, variable: int, low: int, high: int) -> Broken | None:
         if not (self.late or self._deadline.remaining()):
             self.late, self._steps = True, DIVE
         self._steps -= 1
+        self._deadline.effort -= self._effort
         if self._steps < 0:
             raise TimeUp if self.late else GaveUp
         return super().assign(variable, low, high)
 
 
-class Intervals:
-    """The search as a `Solver`. It raises `GaveUp` once its budget is spent."""
+def suits(rules: Rules) -> bool:
+    """Whether few variables are scored, and one of them is wide."""
+    if rules.n_scorable > MOST_SCORED:
+        return False
+    return max([rules.sizes[v] for v in range(rules.n_scorable) if v not in rules.indices], default=0) > WIDE
 
-    @classmethod
-    def of(cls, rules: Rules) -> Self | None:
-        """The search, if few variables are scored and one of them is wide."""
-        sizes = [rules.sizes[v] for v in range(rules.n_scorable) if v not in rules.indices]
-        return cls(rules) if rules.n_scorable <= MOST_SCORED and max(sizes, default=0) > WIDE else None
+
+class Intervals:
+    """The search as a `Racer`."""
 
     def __init__(self, rules: Rules) -> None:
         self._rules, self._shared = rules, Shared(rules)
@@ -74,8 +80,7 @@ class Intervals:
         self._multiplies = any(isinstance(constraint, Product) for constraint in rules.constraints)
         # A step copies all bounds, and may go through the weights that are listed value by value.
         weights = [w for c in rules.constraints if isinstance(c, Linear) for _, w in c.terms if isinstance(w, tuple)]
-        effort = max(1, (len(rules.lower) + len(rules.constraints)) // 6 + sum(map(len, weights)) // 1000)
-        self._steps = min(MOST_STEPS, STEPS_A_SLOT * rules.n_slots) // effort
+        self._effort = max(1, (len(rules.lower) + len(rules.constraints)) // 6 + sum(map(len, weights)) // 1000)
 
     def fresh(self) -> Self:
         return self
@@ -83,11 +88,12 @@ class Intervals:
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         return self._options.second(values, same, differ, deadline)
 
-    def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
+    def turns(self, race: Race) -> Turns:
         """Past the deadline it goes straight for any solution."""
         if self._shared.root is None:
             return
-        box, observed = _Timed(self._shared.completion, self._steps, deadline), item.observed.tolist()
+        item, deadline = race.item, race.deadline
+        box, observed = _Timed(self._shared.completion, self._effort, deadline), item.observed.tolist()
         cheapest, order = _Cheapest(self._rules, item), count(0, -1)
         heap: list[_Node] = []
         floor: float | None = None
@@ -101,9 +107,12 @@ class Intervals:
         if all(low[v] <= value <= high[v] and not box.assign(v, value, value) for v, value in item.given.items()):
             push(low, high)
         while heap:
-            if box.late and floor is None:
-                floor = heap[0].cost
-            _, _, cost, low, high = heappop(heap)
+            if floor is None:
+                race.bound(heap[0].cost - 1e-8)
+                if deadline.effort < 0:
+                    yield None
+                floor = heap[0].cost if box.late else None
+            _, _, _, low, high = heappop(heap)
             v = self._widest(observed, low, high)
             if v is not None and low[v] < high[v]:
                 for first, last in _parts(low[v], cheapest[v, low[v], high[v]][1], high[v]):
@@ -117,7 +126,7 @@ class Intervals:
                 if floor is None:
                     yield Found(values, NAME)
                 else:
-                    yield Found(values, NAME, False, max(TOLERANCE, cost - floor))
+                    race.offer(values, NAME)
                     raise TimeUp
 
     def _widest(self, variables: list[int], low: list[int], high: list[int]) -> int | None:

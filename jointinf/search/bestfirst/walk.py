@@ -17,9 +17,6 @@ from jointinf.runtime.arrays import Ints
 from jointinf.sat.oracle import Oracle
 from jointinf.search.bestfirst.levels import Core, Levels
 
-LATER = 20
-"""Readings after the first get this many times the effort: nogoods slow an optimiser about as much."""
-
 DIVE_CALLS = 64
 
 
@@ -37,24 +34,18 @@ class Candidate(NamedTuple):
 
 
 class Walk:
-    """Raises `GaveUp` if the first reading takes more than `effort`.
+    """It takes its work off the deadline's effort."""
 
-    Effort counts work, in units of roughly a microsecond, so that the same item always ends the same way.
-    """
-
-    def __init__(
-        self, oracle: Oracle, levels: Levels, item: Item, facts: list[int], deadline: Deadline, effort: float
-    ) -> None:
-        self._oracle, self._levels, self._item, self._deadline = oracle, levels, item, deadline
-        self._facts, self._left, self._later = facts, effort, LATER * effort
+    def __init__(self, oracle: Oracle, levels: Levels, item: Item, facts: list[int], deadline: Deadline) -> None:
+        self._oracle, self._levels, self._item, self._facts, self._deadline = oracle, levels, item, facts, deadline
         self._nogoods = 0
         self.bound = 0.0
         """No reading that is still to come costs less."""
         self._root = Candidate(0.0, {}, -1 << levels.n, 0, [], 0)
 
-    def readings(self, first: Ints | None) -> Iterator[Ints]:
-        """Solutions in order of cost. `first` is one at cost 0 that the caller already has."""
-        rise, tick = self._levels.rise, count(0, -1)
+    def readings(self, first: Ints | None) -> Iterator[Ints | None]:
+        """Solutions in order of cost, and None when the effort is used up. The caller may have a `first`, of cost 0."""
+        rise, tick, deadline = self._levels.rise, count(0, -1), self._deadline
         # Each entry is a lower bound, a tie-break, a candidate, and which of its branches to take, if any.
         heap: list[tuple[float, int, Candidate, list[int], int]] = []
 
@@ -64,7 +55,7 @@ class Walk:
 
         def leave(candidate: Candidate, values: Ints) -> None:
             """Move past a reading: by branches, or by a nogood where ties leave others at its levels."""
-            levels, self._left = self._placed(candidate), self._later
+            levels = self._placed(candidate)
             if not self._levels.tied.isdisjoint(levels):
                 self._forbid(values)
                 push(candidate.cost, candidate, [])
@@ -81,10 +72,14 @@ class Walk:
                     push(bound, candidate, branches, at + 1)
                 candidate = self._branch(candidate, branches, at)
             candidate = self._updated(candidate)
-            self._spend(8 + 2 * len(candidate.cores) + len(rise) // 100)
+            deadline.effort -= 10 + 3 * len(candidate.cores) + len(self._levels.cores) // 32 + len(rise) // 100
+            if deadline.effort < 0:
+                yield None
+            deadline.check()
             if not candidate.cores:
-                self._spend(20 + self._oracle.cnf.top // 16)
-                if self._holds(self._placed(candidate), candidate.fixed):
+                while (holds := self._holds(self._placed(candidate), candidate.fixed)) is None:
+                    yield None
+                if holds:
                     yield (values := self._oracle.values())
                     leave(candidate, values)
                     continue
@@ -93,12 +88,6 @@ class Walk:
             extra, branches = self._estimate(candidate)
             if branches:
                 push(max(bound, candidate.cost + extra), candidate, branches)
-
-    def _spend(self, effort: int) -> None:
-        self._deadline.check()
-        self._left -= effort
-        if self._left < 0:
-            raise GaveUp
 
     def _placed(self, candidate: Candidate) -> list[int]:
         levels = list(range(self._levels.n))
@@ -152,13 +141,16 @@ class Walk:
                     left[x] -= share
         return total, options[0][2]
 
-    def _holds(self, levels: list[int], fixed: int) -> bool:
+    def _holds(self, levels: list[int], fixed: int) -> bool | None:
         """Ask the SAT solver. It blames the first assumption that fails, so those dearest to move go first."""
         literal = self._levels.literal
         levels.sort(key=self._levels.rise.__getitem__, reverse=True)
         if fixed:
             levels.sort(key=lambda x: not fixed >> x & 1)
-        return self._oracle.solve(self._facts + [literal[x] for x in levels], self._deadline)
+        try:
+            return self._oracle.solve(self._facts + [literal[x] for x in levels], self._deadline)
+        except GaveUp:
+            return None
 
     def dive(self, deadline: Deadline) -> Ints | None:
         """Some good solution, or None: let go of the least confident variable in each core until one fits."""

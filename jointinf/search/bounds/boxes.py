@@ -12,9 +12,10 @@ import numpy as np
 from jointinf.backend import Item
 from jointinf.deadline import Deadline, GaveUp
 from jointinf.runtime.arrays import Bools, Ints
+from jointinf.sat.cnf import numbered
 from jointinf.sat.oracle import Oracle
 from jointinf.search.bounds import HUGE, Narrowing, Total
-from jointinf.search.bounds.formula import Encoding, numbered, signed
+from jointinf.search.bounds.formula import Encoding, signed
 from jointinf.search.bounds.kernels import (
     HEAVIEST,
     LOWER,
@@ -47,7 +48,7 @@ INTERPRETED = 2e-7
 MOST_NODES = 2**22
 """The tree then takes 170 MB."""
 
-CONFLICTS = 2000
+EFFORT = 50_000
 """The SAT solver's effort on one reading, after which the reading counts only towards the upper bound."""
 
 
@@ -113,13 +114,13 @@ class Boxes:
 
     @cached_property
     def _oracle(self) -> Oracle:
-        return Oracle(self._encoding.cnf, CONFLICTS)
+        return Oracle(self._encoding.cnf)
 
     def _decide(self, node: int, mass: float) -> None:
         """Close the box of one reading that was too hard for the kernel. The next pass over it adds it up."""
         cnf, oracle, masses = self._encoding.cnf, self._oracle, self._tree.masses
         reading = self._facts + signed(self._state.trail[cnf.top :][: len(self._rows.wanted)])
-        before = oracle.propagations
+        self._deadline.effort = EFFORT
         try:
             accepted = oracle.solve(reading, self._deadline)
             if accepted and len(targets := self._targets.nonzero()[0]):
@@ -127,4 +128,5 @@ class Boxes:
             close(masses, node, *((mass, masses[node, UPPER]) if accepted else (NOTHING, NOTHING)))
         except GaveUp:
             close(masses, node, NOTHING, masses[node, UPPER])
-        self._state.counts[WORK] += 100 * (oracle.propagations - before)
+        self._state.counts[WORK] += int(500 * (EFFORT - self._deadline.effort))
+        self._deadline.effort = math.inf

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointinf.model.form import Rules
 from jointinf.runtime.arrays import Bools, Ints
-from jointinf.sat.cnf import Cnf
+from jointinf.sat.cnf import Cnf, numbered
 from jointinf.search.bounds.kernels import Formula, Hidden, State
 
 CLAUSES = 1_000_000
@@ -15,12 +15,6 @@ CLAUSES = 1_000_000
 
 PATIENCE = 200_000
 """The work, beyond some passes over the formula, after which a reading's completions go to a solver that learns."""
-
-
-def numbered(literals: Sequence[int] | Ints) -> Ints:
-    """A SAT solver's literals as the kernels number them."""
-    signed = np.asarray(literals, dtype=np.int64)
-    return 2 * (abs(signed) - 1) + (signed < 0)
 
 
 def signed(literals: Ints) -> list[int]:

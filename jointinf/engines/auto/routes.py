@@ -1,0 +1,149 @@
+"""The searches that `auto` can run on a model, with what each costs to build and to run.
+
+Efforts are in units of about a microsecond. They are fitted to benchmarks/csplib/tuning, and need only be right within
+a small factor: they say what is tried first, and the items say the rest.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from jointinf.backend import Item
+from jointinf.circuit.project import undetermined
+from jointinf.circuit.relax import Relaxation
+from jointinf.deadline import Deadline
+from jointinf.engines.auto.odds import Form
+from jointinf.errors import TooLargeError
+from jointinf.model.form import Rules
+from jointinf.runtime.lazy import Lazy
+from jointinf.runtime.limits import MAX_CLAUSES
+from jointinf.sat.cnf import Cnf
+from jointinf.sat.postponed import Postponed
+from jointinf.sat.size import size_of
+from jointinf.search import guided, intervals
+from jointinf.search.bestfirst import BestFirst, CoreSearch
+from jointinf.search.bestfirst.clashes import Clashes
+from jointinf.search.race import Racer
+
+if TYPE_CHECKING:
+    from jointinf.search.branching import Branching
+
+T = TypeVar("T")
+
+BRANCHING = "branching"
+
+
+class Purchase(Generic[T]):
+    """Something that is built at most once for a model, and only when a search is about to need it."""
+
+    def __init__(self, price: float, build: Callable[[], T | None]) -> None:
+        self.price, self._build = price, build
+        self.refusal: TooLargeError | None = None
+        self.goods = Lazy(self._built)
+        """None if it turns out that the model has none."""
+
+    def _built(self) -> T | None:
+        try:
+            return self._build()
+        except TooLargeError as refusal:
+            self.refusal = refusal
+            return None
+
+
+class Route(NamedTuple):
+    """A search. `start` makes it from the goods of its purchase."""
+
+    name: str
+    form: Form
+    purchase: Purchase[Any]
+    start: Callable[[Any], Racer] = lambda racer: racer
+    seconds: bool = True
+    """Whether it is worth asking for a second completion."""
+    hurries: bool = False
+    """Whether it goes straight for some answer when time is up."""
+    ready: Callable[[Deadline, bool], bool | None] | None = None
+    """If it needs a compiled kernel: as `Kernel.ready`."""
+
+    @property
+    def rivalled(self) -> Form:
+        """Its form for a first reading beside the compiled search, which does the work of the others on cores."""
+        return self.form._replace(early=0.03, late=0.01) if self.name in (BestFirst.name, "rc2") else self.form
+
+
+class Routes:
+    """Threads, and the chunks of a batch, share it.
+
+    Raises:
+        TooLargeError: If the model is too large for every route.
+    """
+
+    def __init__(self, rules: Rules, relaxation: Callable[[], tuple[Rules, Relaxation] | None] | None) -> None:
+        """`relaxation` looks for what the guided search needs, where there is hope of it."""
+        self.rules, lazy = rules, Postponed(rules, large=True)
+        size, eager = size_of(lazy.rules), Postponed(rules, large=False) if lazy else lazy
+        whole = size_of(eager.rules) if lazy else size
+        simple, spelt = whole.clauses + whole.arithmetic / 4, size.clauses + size.arithmetic + size.sums
+        reading = 500 + 6 * len(rules.constraints) + size.literals
+        cnf = Purchase(reading + 2.5 * spelt, lambda: (Cnf.without(lazy), Clashes(lazy.rules)))
+        counts = Purchase(reading + 2 * simple + whole.terms, lambda: _branching().of(eager))
+        proto = Purchase(2000 + 2 * reading + 6 * whole.clauses + 12 * whole.terms, partial(_cpsat, rules))
+        loading = 1500 + 4 * size.literals + 1.5 * whole.clauses + 2 * whole.terms
+        asking, propagating = 100 + size.literals / 6 + spelt / 24, 40 + size.literals / 20 + simple / 80
+        self.all = [
+            Route(BestFirst.name, Form(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), hurries=True),
+            Route("cpsat", Form(loading, False, 0.55, 0.5), proto, itemgetter(0)),
+            Route("cpsat", Form(5 * loading, False, 0.25, 0.2), proto, itemgetter(1), seconds=False),
+            Route(BRANCHING, Form(propagating, True, 0.5, 0.25), counts, ready=lambda *own: _branching().ready(*own)),
+        ]
+        if not lazy:
+            self.all.append(Route("rc2", Form(2000 + 8 * rules.n_slots + spelt, False, 0.25, 0.05), cnf, _rc2, False))
+        if relaxation is not None:
+            # A factor's table is cheap in a circuit, and dear in any other form.
+            price = 2000 if rules.indices else 2000 + reading + 2 * size.clauses
+            chains = Purchase(price, lambda: (found := relaxation()) and guided.Guided(*found))
+            self.all.append(Route(guided.NAME, Form(200 + 10 * rules.n_user, True, 0.55, 0.3), chains, hurries=True))
+        if intervals.suits(rules):
+            wide = Purchase(1000 + 20 * len(rules.constraints), partial(intervals.Intervals, rules))
+            self.all.append(Route(intervals.NAME, Form(500 + rules.n_slots / 100, True, 0.4, 0.3), wide, hurries=True))
+        elif spelt > MAX_CLAUSES / 2 and not proto.goods.get() and not cnf.goods.get():
+            assert cnf.refusal is not None
+            raise proto.refusal or cnf.refusal
+
+    def is_clear(self, item: Item) -> bool:
+        """Whether an item has one best solution, for all that can be seen, so that every route gives the same."""
+        if len(item.observed) < self.rules.n_scorable or not self._determined:
+            return False
+        costs = np.sort(item.costs)
+        return bool(np.count_nonzero(costs[1:] > costs[:-1]) >= 0.95 * (len(costs) - len(item.observed)))
+
+    @cached_property
+    def _determined(self) -> bool:
+        rules = self.rules
+        hidden = rules.n_scorable < rules.n_user and undetermined(rules, range(rules.n_scorable))
+        return not hidden or min(hidden) >= rules.n_user
+
+
+def _branching() -> type["Branching"]:
+    """Most problems never need it, nor the adapters below, so none is imported until then."""
+    from jointinf.search.branching import Branching
+
+    return Branching
+
+
+def _cpsat(rules: Rules) -> tuple[Racer, Racer] | None:
+    from jointinf_cpsat import CpSat, CpSatSolver
+    from jointinf_cpsat.encoding import Encoding
+
+    if not CpSat.takes(rules):
+        return None
+    encoding = Encoding(rules)
+    return CpSatSolver(rules, encoding), CpSatSolver(rules, encoding, plain=True)
+
+
+def _rc2(goods: tuple[Cnf, Clashes]) -> Racer:
+    from jointinf_rc2 import MaxSat
+
+    return MaxSat(goods[0])
