@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+from jointinf.automata.checks import Check
+from jointinf.automata.language import MAX_LENGTH, Definition, Language, language
 from jointinf.errors import TooLargeError
 from jointinf.model.spelling import Spelling
-from jointinf.rules.checks import Check
-from jointinf.search.strings.language import MAX_LENGTH, Definition, Language, language
 
 PRINTABLE = "".join(map(chr, range(32, 127)))
 
@@ -112,7 +112,7 @@ class Text:
         """The rule that a string breaks, in words, or None. It is taken as a value: no alias is replaced in it."""
         if not self.language.matches(value):
             return f"{self.name} matches its pattern"
-        if self.language.price(value) > 0 or (self.check is not None and not self.check(value)):
+        if not self.language.passes(value) or (self.check is not None and not self.check(value)):
             return f"{self.name} passes its check"
         return None
 

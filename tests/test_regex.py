@@ -7,8 +7,8 @@ import string
 
 import pytest
 
+from jointinf.automata.regex import dfa, lengths, named_characters
 from jointinf.errors import TooLargeError
-from jointinf.rules.regex import dfa, lengths, named_characters
 
 EMAIL = r"[\w.+-]{1,64}@[a-z0-9.-]{1,253}\.[a-z]{2,6}"
 PRINTABLE = tuple(string.printable[:95])

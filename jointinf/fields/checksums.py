@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jointinf.rules.checks import Check, Registers, automaton, regular
+from jointinf.automata.checks import Check, Registers, automaton, regular
 from jointinf.runtime.arrays import Bools, Ints
 
 BASE_36 = digits + ascii_uppercase

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from string import ascii_lowercase
 
-from jointinf.rules.checks import Check
+from jointinf.automata.checks import Check
 from jointinf.text import Text
 
 _UPPER = {letter: letter.upper() for letter in ascii_lowercase}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jointinf.automata.language import Language
 from jointinf.frames import Frames
 from jointinf.inputs.vocabulary import columns, readings
 from jointinf.runtime.arrays import Floats
-from jointinf.search.strings.language import Language
 
 MAX_FRAME_SUM = 1.01
 

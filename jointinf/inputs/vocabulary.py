@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinf.automata.language import Language
 from jointinf.runtime.arrays import Ints
-from jointinf.search.strings.language import Language
 
 _BLANK = re.compile(r"(?i)|blank|[<\[](?:blank|blk|pad|ctc|eps)[>\]]")
 _SPECIAL = re.compile(r"<[^<>]+>|\[[^\[\]]+\]")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import cpmpy as cp
 import numpy as np
 
+from jointinf.automata.checks import PAD, regular
+from jointinf.automata.language import MAX_LENGTH
 from jointinf.errors import TooLargeError
-from jointinf.rules.checks import PAD, regular
-from jointinf.search.strings.language import MAX_LENGTH
 
 if TYPE_CHECKING:
     from jointinf.text import Text

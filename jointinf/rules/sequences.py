@@ -7,10 +7,10 @@ import cpmpy as cp
 import numpy as np
 from cpmpy.expressions.utils import get_bounds
 
+from jointinf.automata.regex import dfa
+from jointinf.automata.syntax import Regex
 from jointinf.labels import Labels, labels_of
 from jointinf.rules.operands import expressions, labelled_row, regular, row, with_labels
-from jointinf.rules.regex import dfa
-from jointinf.rules.syntax import Regex
 
 LISTED_MOVES = 60_000
 """An automaton with more moves than this reads groups of values that behave alike, not the values themselves."""

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jointinf.automata.checks import Registers, explore
+from jointinf.automata.language import Language
+from jointinf.automata.regex import Dfa
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.errors import TooLargeError
-from jointinf.rules.checks import Registers, explore
-from jointinf.rules.regex import Dfa
 from jointinf.runtime.arrays import Bools, Floats, Ints
 from jointinf.runtime.lazy import Lazy
-from jointinf.search.strings.language import Language
 
 FINER_CELLS = (40_000, 400_000)
 """Most states times characters of each guide that takes in some of the checks."""

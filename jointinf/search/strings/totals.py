@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
+from jointinf.automata.language import Language
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.runtime.arrays import Floats
 from jointinf.search.strings import guides, kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import log_of
-from jointinf.search.strings.language import Language
 from jointinf.search.strings.stream import ScoredString, shares
 from jointinf.search.strings.walk import INTERPRETED_TURN, LOG_COST, SECONDS_INTERPRETED
 
@@ -139,7 +139,7 @@ def _forward(
     work: float,
 ) -> tuple[float, float, int]:
     """The logs of a mass of strings that pass the checks and of a bound on the rest, and the work."""
-    steps, passes, firsts, *_ = language.rules
+    steps, passes, firsts, *_ = language.check_tables
     room = BEAM // frames.shape[1]
     states, masses = np.empty((2, room, 1 + len(firsts)), np.int64), np.empty((2, room, frames.shape[1]))
     states[0, 0], masses[0, 0] = [0, *firsts], -math.inf if logs else 0.0

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from jointinf.automata.language import Language
 from jointinf.deadline import Deadline
 from jointinf.errors import TooLargeError
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.search.strings import kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import FOUND, FRESH, FULL, HEAP, NEED, NODES, STOP, TRUSTED, WORK
-from jointinf.search.strings.language import Language
 from jointinf.search.strings.stream import ScoredString
 
 MAX_TABLE_WORK = 200_000_000
@@ -89,8 +89,8 @@ class PrefixWalk:
             np.zeros((len(self.counts), wanted, length), np.uint32),
             np.empty((len(self.counts), wanted, 2)),
         )
-        rules, memory, results = self.language.rules, (self.tables, self.tree), (self.counts, strings, scores)
-        arguments = self.frames, self.offsets, self.logs, self.guide.arrays, rules, memory, results
+        checks, memory, results = self.language.check_tables, (self.tables, self.tree), (self.counts, strings, scores)
+        arguments = self.frames, self.offsets, self.logs, self.guide.arrays, checks, memory, results
         pace = math.ceil(work / LOG_COST) if self.logs else work, MAX_TABLE_WORK, self.haste
         brief = min(work, INTERPRETED_TURN), tabling, self.haste
         kernels.search.turn((INTERPRETED_TURN + tabling) * SECONDS_INTERPRETED, deadline, arguments, pace, brief)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointinf.automata.checks import Check, Registers, automaton, explore
+from jointinf.automata.regex import MAX_CELLS, Dfa, dfa, lengths, named_characters
+from jointinf.automata.syntax import Regex
 from jointinf.errors import TooLargeError
-from jointinf.rules.checks import Check, Registers, automaton, explore
-from jointinf.rules.regex import MAX_CELLS, Dfa, dfa, lengths, named_characters
-from jointinf.rules.syntax import Regex
 
 MAX_ALPHABET = 20_000
 """Most distinct characters of a text."""
@@ -66,7 +66,7 @@ class Language:
         return [automaton(check, self.characters) for check in self.checks]
 
     @cached_property
-    def rules(self) -> tuple[Any, ...]:
+    def check_tables(self) -> tuple[Any, ...]:
         """The checks' automata in one table, as the kernels read it. State 0 has failed for good."""
         firsts = np.cumsum([1] + [len(machine.moves) for machine in self.machines])
         steps = np.zeros((firsts[-1], len(self.codes)), dtype=np.uint32)
@@ -87,11 +87,15 @@ class Language:
         """Whether a normalised string fits the pattern, whatever the checks say."""
         return self._accepts(self.pattern, string)
 
+    def passes(self, string: str) -> bool:
+        """Whether a string that fits the pattern passes the built-in checks."""
+        return all(self._accepts(machine, string) for machine in self.machines)
+
     def price(self, string: str) -> float:
         """The nats that a normalised string pays: 0, `penalty` if it fails a check, or infinity off the pattern."""
         if not self.matches(string):
             return math.inf
-        return 0.0 if all(self._accepts(machine, string) for machine in self.machines) else self.penalty
+        return 0.0 if self.passes(string) else self.penalty
 
     def could_hold(self, part: str) -> bool:
         """Whether a normalised string occurs within some match of the pattern."""

@@ -18,14 +18,14 @@ class Character:
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class Concatenation:
     """Each part in turn."""
 
     parts: tuple["Node", ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Alternation:
     """Any one of the parts."""
 
     parts: tuple["Node", ...]
@@ -56,7 +56,7 @@ class Behind:
     wanted: bool
 
 
-Node: TypeAlias = Character | Chain | Choice | Repeat | Ahead | Behind
+Node: TypeAlias = Character | Concatenation | Alternation | Repeat | Ahead | Behind
 
 ANY = Character(".", re.DOTALL)
 
@@ -90,7 +90,7 @@ def parse(regex: Regex) -> Node:
 
 
 def _chain(items: Any, flags: int) -> Node:
-    return Chain(tuple([_node(kind.name, argument, flags) for kind, argument in items]))
+    return Concatenation(tuple([_node(kind.name, argument, flags) for kind, argument in items]))
 
 
 def _node(kind: str, argument: Any, flags: int) -> Node:
@@ -104,9 +104,9 @@ def _node(kind: str, argument: Any, flags: int) -> Node:
         case "IN", members:
             return _class([(member.name, value) for member, value in members], flags)
         case "BRANCH", (_, options):
-            return Choice(tuple([_chain(option, flags) for option in options]))
+            return Alternation(tuple([_chain(option, flags) for option in options]))
         case "FAILURE", _:
-            return Choice(())
+            return Alternation(())
         case "SUBPATTERN", (_, on, off, body):
             return _chain(body, ((flags & ~re.ASCII if on & re.UNICODE else flags) | on) & ~off)
         case "MAX_REPEAT" | "MIN_REPEAT", (least, most, body):
@@ -134,12 +134,14 @@ def _class(members: list[tuple[str, Any]], flags: int) -> Character:
 def _anchor(place: str, flags: int) -> Node:
     if place == "AT_BOUNDARY":
         word = Character(r"\w", flags & re.ASCII)
-        return Choice(tuple([Chain((Behind(word, ends), Ahead(word, not ends))) for ends in (False, True)]))
+        return Alternation(
+            tuple([Concatenation((Behind(word, ends), Ahead(word, not ends))) for ends in (False, True)])
+        )
     # Without DOTALL, a dot is anything but the end of a line.
     blocker = Character(".") if flags & re.MULTILINE and not place.endswith("STRING") else ANY
     if place.startswith("AT_BEGINNING"):
         return Behind(blocker, False)
     if place == "AT_END" and blocker is ANY:
         # $ holds before a last newline too.
-        return Ahead(Choice((Character("."), Chain((ANY, ANY)))), False)
+        return Ahead(Alternation((Character("."), Concatenation((ANY, ANY)))), False)
     return Ahead(blocker, False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from jointinf.rules.syntax import ANY, Ahead, Behind, Chain, Character, Choice, Node, Repeat
+from jointinf.automata.syntax import ANY, Ahead, Alternation, Behind, Character, Concatenation, Node, Repeat
 
 
 @dataclass(eq=False, slots=True)
@@ -36,7 +36,7 @@ State: TypeAlias = tuple[Threads, Context]
 def walk(node: Node, into_refusals: bool = True) -> Iterator[Node]:
     """A node and all nodes in it; in negative look-aheads only if `into_refusals`."""
     yield node
-    if isinstance(node, Chain | Choice):
+    if isinstance(node, Concatenation | Alternation):
         for part in node.parts:
             yield from walk(part, into_refusals)
     elif not isinstance(node, Character) and (isinstance(node, Repeat) or node.wanted or into_refusals):
@@ -48,10 +48,10 @@ def span(node: Node) -> tuple[int, int | None]:
     if isinstance(node, Repeat):
         least, most = span(node.body)
         return least * node.least, 0 if 0 in (most, node.most) else most and node.most and most * node.most
-    if not isinstance(node, Chain | Choice) or not node.parts:
+    if not isinstance(node, Concatenation | Alternation) or not node.parts:
         return (1, 1) if isinstance(node, Character) else (0, 0)
     lows, highs = zip(*map(span, node.parts), strict=True)
-    if isinstance(node, Chain):
+    if isinstance(node, Concatenation):
         return sum(lows), None if None in highs else sum(highs)
     return min(lows), None if None in highs else max(highs)
 
@@ -115,11 +115,11 @@ class Matcher:
     def _unfold(self, todo: Todo, thread: Thread, context: Context) -> Iterator[Thread]:
         rest, checks = todo.rest, thread.checks
         match todo.node:
-            case Chain(parts):
+            case Concatenation(parts):
                 for part in reversed(parts):
                     rest = self._todo(part, rest)
                 yield Thread(rest, checks)
-            case Choice(parts):
+            case Alternation(parts):
                 yield from [Thread(self._todo(part, rest), checks) for part in parts]
             case Repeat(body, least, most):
                 if least == 0:

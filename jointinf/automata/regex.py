@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jointinf.automata.derivatives import Matcher, State, span, walk
+from jointinf.automata.syntax import Character, Regex, parse
 from jointinf.errors import TooLargeError
-from jointinf.rules.derivatives import Matcher, State, span, walk
-from jointinf.rules.syntax import Character, Regex, parse
 
 MAX_STATES = 20_000
 """Most states of a pattern's automaton."""

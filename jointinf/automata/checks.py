@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import cpmpy as cp
 import numpy as np
 
+from jointinf.automata.regex import MAX_CELLS, Dfa
 from jointinf.errors import TooLargeError
-from jointinf.rules.regex import MAX_CELLS, Dfa
 from jointinf.runtime.arrays import Bools, Ints
 
 Registers: TypeAlias = Sequence[Any]
