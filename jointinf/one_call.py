@@ -19,7 +19,7 @@ from jointinf.model.catalogue import check_variables, named_array
 from jointinf.model.members import flatten
 from jointinf.model.snapshot import check_model, model_variables
 from jointinf.model.variants import Variants
-from jointinf.problem import Problem, compile, refuse_slips
+from jointinf.problem import Problem, compile, refuse_misplaced_text
 from jointinf.results.result import Result
 from jointinf.runtime.registry import resolve
 from jointinf.text import Text
@@ -74,7 +74,7 @@ def solve(
         alone: Problem = _remember(_models, lone, lambda: compile(model, factors=factors, backend=backend))
         return alone.solve(probs, **options)
     if not isinstance(model, cp.Model):
-        refuse_slips(model)
+        refuse_misplaced_text(model)
     check_model(model)
     adapter, listed = resolve(backend), listed_factors(factors)
     known = _remember(_models, _content(model, listed, adapter), lambda: _Known(model, listed))

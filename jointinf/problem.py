@@ -1,10 +1,9 @@
 """A model that is compiled once and solved for many items."""
 
-import math
 import os
 import time
 from functools import partial
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import cpmpy as cp
 import numpy as np
@@ -42,15 +41,15 @@ def compile(model: Any, variables: Any = None, *, factors: Any = None, backend: 
     adapter = resolve(backend)
     if isinstance(model, Text):
         model, variables = cp.Model(), model if variables is None else variables
-    refuse_slips(model)
+    refuse_misplaced_text(model)
     if variables is None:
         raise TypeError("compile needs the variables that items will score: compile(model, variables).")
     members, shape = flatten(variables)
     return Problem(Variants(model, members, listed_factors(factors)), shape, adapter, time.perf_counter() - start)
 
 
-def refuse_slips(model: Any) -> None:
-    """Raise for what stands in the place of a model, where a text was meant."""
+def refuse_misplaced_text(model: Any) -> None:
+    """Raise a `TypeError` with advice if the first argument is a common mistake for a single `Text`."""
     if isinstance(model, Frames):
         raise TypeError("The text comes first, and then its frames: solve(text, frames).")
     if callable(model) and getattr(model, "__module__", "").startswith("jointinf.fields"):
@@ -62,11 +61,12 @@ def refuse_slips(model: Any) -> None:
         )
 
 
-class _Compiled:
+class _Compiled(NamedTuple):
     """One flat form of a model, with what reads its arguments, solves it, and words its results."""
 
-    def __init__(self, reader: Reader, pipeline: Pipeline, context: Context) -> None:
-        self.reader, self.pipeline, self.context = reader, pipeline, context
+    reader: Reader
+    pipeline: Pipeline
+    context: Context
 
 
 class Problem:
@@ -77,7 +77,7 @@ class Problem:
     """
 
     def __init__(self, model: Variants, shape: tuple[int, ...] | None, backend: Backend | None, spent: float) -> None:
-        """With no `shape`, the compiled variables are all that have slots."""
+        """With no `shape`, the compiled variables are all that have slots. `spent` is the seconds of flattening."""
         self._parts = model, shape, backend, spent
         self._variants: dict[Variant, _Compiled] = {}
         self._usual = usual = self._compiled(Variant())
@@ -95,7 +95,7 @@ class Problem:
             reader = Reader(flat, (len(members),) if shape is None else shape, members)
             pipeline = Pipeline(flat.rules, flat.places, backend)
             if len(members) == len(slotted) and not model.wide:
-                # Other problems may only ever get items with choices, which need no engine for the whole model.
+                # Plan now. Not so with texts or wide variables: items with choices never use this engine.
                 pipeline.engine  # noqa: B018
             own = () if flat is model.usual else model.members
             context = Context(flat.catalogue, spent + time.perf_counter() - start, flat.factors, own)
@@ -166,6 +166,7 @@ class Problem:
             goal = goal._replace(items=len(evidence))
         elif goal.time_limit is not None:
             if not evidence.choices:
+                # Planning comes off the time limit too.
                 compiled.pipeline.engine  # noqa: B018
             goal = goal.after(time.perf_counter() - start)
         return compiled, evidence, goal, context.speaking(evidence)
@@ -284,25 +285,7 @@ class Problem:
         from jointinf.formats.export import export
 
         compiled, evidence, goal, context = self._read(probs, options, False)
-        if goal.unique is not None:
-            raise ValueError("Neither WCNF nor MiniZinc can express unique, which needs a loop around the solver.")
-        pipeline = compiled.pipeline
-        rules, batch, strings = pipeline.lowered, pipeline.price(evidence)[1], {}
-        shown = list(range(pipeline.rules.n_user)) if pipeline.factors is None else pipeline.factors.numbers.tolist()
-        if evidence.choices:
-            from jointinf.passes.choices import Listing
-
-            # A file holds as many of a text's strings as it takes to prove the optimum.
-            listing = Listing(pipeline.choosing.lister, pipeline.with_menus(evidence, goal)[1])
-            rules, batch = listing.rules, listing.batch(batch, closed=True)
-            strings = {at: menu.keys for at, menu in enumerate(listing.menus) if menu.name in context.catalogue.texts}
-            shown = [*strings, *[variable + listing.shift for variable in shown]]
-
-        def some_cost() -> float:
-            result = Result(context, pipeline.answer(evidence, Goal(time_limit=goal.time_limit or 5.0)))
-            return float(batch.peaks.sum()) - result.score if result else math.inf
-
-        export(path, rules, batch, shown, some_cost, strings)
+        export(path, compiled.pipeline, evidence, goal, context)
 
 
 def inner_parts(problem: Problem) -> tuple[Reader, Pipeline]:

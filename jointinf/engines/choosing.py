@@ -72,10 +72,10 @@ class Choosing:
 
     def __init__(self, pipeline: "Pipeline") -> None:
         self.pipeline, self.lister = pipeline, Lister(pipeline.lowered)
-        rules, factors = pipeline.rules, pipeline.factors
-        numbers = range(rules.n_user) if factors is None else factors.numbers.tolist()
-        self._numbers = dict(zip(rules.names, numbers, strict=True))
-        self.bare = not (rules.n_user or rules.constraints or factors or pipeline.backend)
+        rules = pipeline.rules
+        self._numbers = dict(zip(rules.names, pipeline.numbers, strict=True))
+        self.bare = not (rules.n_user or rules.constraints or pipeline.factors or pipeline.backend)
+        """Whether the model has nothing but texts, and the backend is `auto`."""
 
     @cached_property
     def shared(self) -> options.Shared:

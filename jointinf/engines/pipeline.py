@@ -13,7 +13,7 @@ from jointinf.engines.reasons import find_reasons
 from jointinf.inputs.costs import Evidence
 from jointinf.model.form import Rules
 from jointinf.model.menus import Menu
-from jointinf.model.objective import Batch
+from jointinf.model.objective import Batch, Given
 from jointinf.passes.factors import Factors
 from jointinf.results.record import Record
 from jointinf.results.verdict import Answers, Status
@@ -29,6 +29,7 @@ class Pipeline:
     Attributes:
         rules: The model in the numbers that scores and results use.
         lowered: The model that the engines get, in which the factors' index variables have slots too.
+        numbers: For each of the user's variables in `rules`, its number in `lowered`.
     """
 
     def __init__(self, rules: Rules, places: Sequence[Sequence[int]], backend: Backend | None) -> None:
@@ -36,6 +37,7 @@ class Pipeline:
         self.rules, self.backend, self.places = rules, backend, places
         self.factors = Factors(rules, places) if places else None
         self.lowered = rules if self.factors is None else self.factors.rules
+        self.numbers: Sequence[int] = range(rules.n_user) if self.factors is None else self.factors.numbers.tolist()
 
     @cached_property
     def engine(self) -> Engine:
@@ -111,6 +113,10 @@ class Pipeline:
         if self.factors is None or goal.unique is None:
             return goal
         return goal._replace(unique=self.factors.targets(goal.unique))
+
+    def lowered_given(self, given: Given | None) -> Given | None:
+        """Facts in terms of `lowered`."""
+        return given if self.factors is None else self.factors.given(given)
 
     def _record(
         self, engine: Engine, evidence: Evidence, scores: Batch, batch: Batch, answers: Answers, goal: Goal

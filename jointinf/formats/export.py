@@ -9,17 +9,44 @@ from typing import Any
 
 import numpy as np
 
+from jointinf.engines import Goal
+from jointinf.engines.pipeline import Pipeline
 from jointinf.formats import mzn, wcnf
+from jointinf.inputs.costs import Evidence
 from jointinf.model.form import Rules
 from jointinf.model.objective import Batch
 from jointinf.optimiser import FIRST_CAP, Query, integer_weights
+from jointinf.passes.choices import Listing
+from jointinf.results.result import Context, Result
 from jointinf.runtime.files import write_atomically
 from jointinf.sat.cnf import Cnf
 
 _TOO_MANY_CLAUSES = "Narrow the domains. A .mzn file needs no clauses, if the numbers fit 32 bits."
 
+ANY_SOLUTION = 5.0
+"""Seconds in which to look for a solution whose cost caps the huge ones, if the call sets no time limit."""
 
-def export(
+
+def export(path: str | os.PathLike[str], pipeline: Pipeline, evidence: Evidence, goal: Goal, context: Context) -> None:
+    """Write one item in the format that the path's suffix names."""
+    if goal.unique is not None:
+        raise ValueError("Neither WCNF nor MiniZinc can express unique, which needs a loop around the solver.")
+    rules, batch, shown, strings = pipeline.lowered, pipeline.price(evidence)[1], pipeline.numbers, {}
+    if evidence.choices:
+        # A file holds as many of a text's strings as it takes to prove the optimum.
+        listing = Listing(pipeline.choosing.lister, pipeline.with_menus(evidence, goal)[1])
+        rules, batch = listing.rules, listing.batch(batch, closed=True)
+        strings = {at: menu.keys for at, menu in enumerate(listing.menus) if menu.is_text}
+        shown = [*strings, *[variable + listing.shift for variable in shown]]
+
+    def some_cost() -> float:
+        result = Result(context, pipeline.answer(evidence, Goal(time_limit=goal.time_limit or ANY_SOLUTION)))
+        return float(batch.peaks.sum()) - result.score if result else math.inf
+
+    _write(path, rules, batch, shown, some_cost, strings)
+
+
+def _write(
     path: str | os.PathLike[str],
     rules: Rules,
     batch: Batch,
@@ -46,11 +73,8 @@ def export(
 
     places: list[dict[str, Any]]
     if suffix == ".mzn":
-        mark, body = (
-            "%",
-            mzn.rules_text(rules, mzn.GECODE, "Narrow the domains, or export a .wcnf file.")
-            + mzn.query_text(rules, query),
-        )
+        model = mzn.rules_text(rules, mzn.GECODE, "Narrow the domains, or export a .wcnf file.")
+        mark, body = "%", model + mzn.query_text(rules, query)
         places = [{"answer": variable} for variable in shown]
     else:
         cnf = Cnf(rules, advice=_TOO_MANY_CLAUSES)

@@ -48,11 +48,11 @@ _PLAIN = Goal()
 class Reader:
     """Reads `probs` and the options of calls on one model."""
 
-    def __init__(self, model: Snapshot, shape: tuple[int, ...], members: Sequence[Any] | None = None) -> None:
-        """`members` is what bare scores are about, if that is not just the variables with slots."""
+    def __init__(self, model: Snapshot, shape: tuple[int, ...], members: Sequence[Any]) -> None:
+        """`members`, in `shape`, are the variables and texts that scores are about if they name none."""
         self._rules, self._catalogue, self._factors = model.rules, model.catalogue, model.factors
         scorable = model.catalogue.variables[: model.rules.n_scorable]
-        self.members, self.shape = scorable if members is None else list(members), shape
+        self.members, self.shape = list(members), shape
         self._slotless = {member.name for member in self.members}.difference([v.name for v in scorable])
         self._choosing = bool(self._slotless or model.catalogue.texts)
         self._lone = self.members[0] if not shape and self.members and isinstance(self.members[0], Text) else None

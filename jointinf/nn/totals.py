@@ -9,7 +9,7 @@ import numpy as np
 
 from jointinf.errors import TooLargeError
 from jointinf.inputs.weights import read_weights
-from jointinf.model.objective import Batch, Given
+from jointinf.model.objective import Batch
 from jointinf.nn.groups import Share, Work
 from jointinf.nn.readings import weigh_best
 from jointinf.nn.rows import Rows
@@ -163,11 +163,9 @@ def _add(costs: Floats, tie: Tie, table: Floats) -> None:
 
 
 def _weigh(share: Share, costs: Floats, observed: Any, k: int | None, training: bool) -> tuple[Floats, Floats]:
-    pipeline, given, copies = share.wiring.pipeline, share.given, len(costs) // share.n_items
-    if given is not None:
-        variables = given.variables if pipeline.factors is None else pipeline.factors.numbers[given.variables]
-        given = Given(variables, given.values, given.known)
-        given = given if copies == 1 else given.part(np.tile(np.arange(share.n_items), copies))
+    pipeline, copies = share.wiring.pipeline, len(costs) // share.n_items
+    if (given := pipeline.lowered_given(share.given)) is not None and copies > 1:
+        given = given.part(np.tile(np.arange(share.n_items), copies))
     # Weighing reads neither the best slots nor the peaks.
     blank: Any = np.zeros(observed.shape, dtype=np.int64)
     batch = Batch(costs, observed, blank, blank, given)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from jointinf.model.form import Rules
-from jointinf.model.objective import Batch
+from jointinf.model.objective import Batch, Given
 from jointinf.results.verdict import Rejection, Verdict
 from jointinf.runtime.arrays import Bools, Floats, Ints
 
@@ -41,8 +41,7 @@ class Factors:
     def batch(self, scores: Batch, tables: Sequence[Floats]) -> Batch:
         """The costs of the scores and the weights together. An index variable is part of every reading."""
         rules, n, scored = self.rules, len(scores), slice(self.original.n_scorable)
-        given = None if scores.given is None else scores.given._replace(variables=self.numbers[scores.given.variables])
-        batch = Batch.free(rules, n, given)
+        batch = Batch.free(rules, n, self.given(scores.given))
         batch.costs[:, : self.original.n_slots], batch.peaks[:, scored] = scores.costs, scores.peaks
         batch.observed[:, scored], batch.best[:, scored] = scores.observed, scores.best
         zeros = batch.zeros = None if scores.zeros is None else np.zeros(batch.costs.shape, dtype=bool)
@@ -76,6 +75,10 @@ class Factors:
         if variables[0] >= self.original.n_scorable:
             return slice(first.start, last.stop)
         return (self.rules.starts[variables, None] + np.arange(first.stop - first.start)).ravel()
+
+    def given(self, given: Given | None) -> Given | None:
+        """Facts in terms of `rules`."""
+        return None if given is None else Given(self.numbers[given.variables], given.values, given.known)
 
     def targets(self, unique: Bools) -> Bools:
         """The variables that a reading must determine, in terms of `rules`."""
