@@ -9,7 +9,7 @@ import pytest
 
 from jointinf import fields
 from jointinf.errors import TooLargeError
-from jointinf.model.spelling import number_of, owner
+from jointinf.model.spelling import number_of, owner, string_of
 from jointinf.text import Text
 
 
@@ -19,8 +19,9 @@ def test_the_constraints_have_one_solution_for_each_match(pattern, max_length):
     variables = [*text.chars, text.length, text.number()]
 
     def note():
-        found.append(text.spelling.string(lambda variable: variable.value()))
-        assert text.spelling.values(found[-1]) == {variable.name: variable.value() for variable in variables}
+        found.append(string_of(text.chars.value()))
+        values = {variable.name: variable.value() for variable in variables}
+        assert text.spelling.values(found[-1], values) == values
 
     cp.Model(text.spelling.constraints()).solveAll(display=note)
     every = ("".join(s) for n in range((max_length or 3) + 1) for s in itertools.product("17-.A", repeat=n))
@@ -40,14 +41,14 @@ def test_the_constraints_have_one_solution_for_each_match(pattern, max_length):
 def test_the_constraints_hold_the_built_in_checks(text, valid, invalid):
     rules = text.spelling.constraints()
     for string in (valid, invalid):
-        values = text.spelling.values(string)
+        values = text.spelling.values(string, [char.name for char in text.chars])
         assert cp.Model(rules, [char == values[char.name] for char in text.chars]).solve() == (string == valid)
 
 
 def test_an_amount_follows_from_its_number():
     total = fields.amount(name="IVA", digits=2)
     assert cp.Model(total.number() == -1250, total.spelling.constraints()).solve()
-    assert total.spelling.string(lambda variable: variable.value()) == "-12.50"
+    assert string_of(total.chars.value()) == "-12.50"
 
 
 def test_only_a_minus_at_either_end_is_a_sign():

@@ -40,7 +40,7 @@ def nll(logits: Any, labels: Any) -> float:
         logits: Shape (..., K). For probabilities, pass their logarithm.
         labels: Shape (...): the column of each row's true class.
     """
-    z, y = checked_samples(logits, labels)
+    z, y, _ = checked_samples(logits, labels)
     return float(-log_softmax(z, axis=1)[np.arange(len(y)), y].mean())
 
 
@@ -59,7 +59,7 @@ def reliability(logits: Any, labels: Any, bins: int = 15) -> Reliability:
     """Return the numbers behind `ece` and `reliability_diagram`, which take the same arguments."""
     if not isinstance(bins, Integral) or bins < 1:
         raise ValueError(f"bins is the number of bins, a whole number from 1 up, not {bins!r}.")
-    z, y = checked_samples(logits, labels)
+    z, y, _ = checked_samples(logits, labels)
     top = softmax(z, axis=1).max(1)
     edges = np.arange(bins + 1, dtype=np.float64) / bins
     index = np.searchsorted(edges, top) - 1

@@ -57,8 +57,11 @@ def checked_logits(array: NDArray[Any], min_axes: int = 1, unread: Bools | bool 
     return z, absent
 
 
-def checked_samples(logits: Any, labels: Any) -> tuple[Floats, Ints]:
-    """Return logits of shape (n, K) and, for each row, the column of its true class. Masked samples are left out."""
+def checked_samples(logits: Any, labels: Any) -> tuple[Floats, Ints, list[str] | None]:
+    """Logits of shape (n, K), the column of each row's true class, and the columns' names.
+
+    Masked samples are left out.
+    """
     dims = getattr(logits, "dims", None)
     if isinstance(dims, tuple) and set(getattr(labels, "dims", [None])) == set(dims[:-1]):
         labels = labels.transpose(*dims[:-1])
@@ -85,7 +88,7 @@ def checked_samples(logits: Any, labels: Any) -> tuple[Floats, Ints]:
             f"0 to {z.shape[1] - 1}, or that column's name. Renumber the labels, and mask padding and missing ones, "
             "as in np.ma.masked_equal(labels, -100)."
         )
-    return (z[kept] if absent.any() else z), columns
+    return (z[kept] if absent.any() else z), columns, table.names
 
 
 def _columns(labels: NDArray[Any], count: int, names: list[str] | None) -> Ints:

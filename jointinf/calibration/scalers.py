@@ -39,10 +39,10 @@ class Scaler(ABC):
         Returns:
             This scaler.
         """
-        z, y = checked_samples(logits, labels)
+        z, y, names = checked_samples(logits, labels)
         _refuse_ruled_out(np.isneginf(z), y)
         self._fit(z, y)
-        self.columns = unpacked(logits).names if self._by_class else None
+        self.columns = names if self._by_class else None
         return self
 
     def transform(self, logits: Any) -> Any:

@@ -24,8 +24,8 @@ from jointinf.results.posterior import Listed
 from jointinf.results.record import Record
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.background import by, graced
-from jointinf.search.options import OptionWalk, log_sum
-from jointinf.search.strings.stream import shares
+from jointinf.runtime.logspace import log_sum, posterior_bounds
+from jointinf.search.options import OptionWalk
 
 STEPS, EXACT_STEPS = 10_000, 200_000
 """The default budget of a search for bounds, and of one for a posterior."""
@@ -58,7 +58,8 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
             seconds.append(time.perf_counter() - start)
             totals.append(None if outcome.values is None else _total(choosing, menus, item, tolerance, deadline))
         record = choosing.record(chunk, scores, found, seconds)
-        bounds = [shares(x, *total) if total else (0.0, 0.0) for x, total in zip(record.score, totals, strict=True)]
+        scored = zip(record.score, totals, strict=True)
+        bounds = [posterior_bounds(score, *total) if total else (0.0, 0.0) for score, total in scored]
         if goal.unique is not None:
             # Readings that `unique` turns down may make up any part of the others.
             bounds = [(lower, float(bool(total))) for (lower, _), total in zip(bounds, totals, strict=True)]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jointinf.inputs.choices import Choice
 
 MAX_ROW_SUM = 1.01
+"""A row of probabilities may sum to this much, which allows for half precision and rounded output."""
 
 # The ufuncs' own methods skip a Python wrapper, which shows when one small item takes 100 microseconds.
 _least, _most, _total = np.minimum.reduce, np.maximum.reduce, np.add.reduce

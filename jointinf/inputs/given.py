@@ -10,6 +10,7 @@ from jointinf.inputs.tables import Header
 from jointinf.inputs.unpack import UnevenRows, Unpacker
 from jointinf.labels import Labels
 from jointinf.model.catalogue import Catalogue
+from jointinf.model.form import Rules
 from jointinf.model.objective import Given
 from jointinf.runtime.arrays import Bools, Ints
 
@@ -33,6 +34,13 @@ def read_given(catalogue: Catalogue, found: list[Pair], items: int | None, unpac
         np.copyto(merged.values[:, place], values[:, column], where=known[:, column])
         merged.known[:, place] |= known[:, column]
     return merged
+
+
+def plain_given(rules: Rules, variable: int, values: Ints) -> Given | None:
+    """The fast path for one variable with an integer for each item. None leaves a bad value to `read_given`."""
+    if values.min() < rules.lower[variable] or values.max() > rules.upper[variable]:
+        return None
+    return Given(np.array([variable]), values[:, None], np.ones((len(values), 1), dtype=bool))
 
 
 def _columns(catalogue: Catalogue, pair: Pair, items: int | None, unpacker: Unpacker) -> tuple[list[int], Ints, Bools]:

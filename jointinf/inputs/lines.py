@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from jointinf.automata.language import Language
 from jointinf.frames import Frames
+from jointinf.inputs.costs import MAX_ROW_SUM
 from jointinf.inputs.vocabulary import columns, readings
 from jointinf.runtime.arrays import Floats
-
-MAX_FRAME_SUM = 1.01
 
 NARROW = 1_000
 """Up to so many columns, a softmax is taken in double precision whatever the logits' own."""
@@ -44,7 +43,7 @@ def added(frames: Frames, data: NDArray[Any], language: Language, where: str, lo
     else:
         sums = np.einsum("ij->i", data)
         # NaN fails every comparison.
-        if len(data) and not (_least(sums) > 0 and _most(sums) <= MAX_FRAME_SUM and _least(used, None) >= 0):
+        if len(data) and not (_least(sums) > 0 and _most(sums) <= MAX_ROW_SUM and _least(used, None) >= 0):
             raise _complaint(data, False, where)
         if logs:
             used = np.log(used, out=np.full_like(used, -math.inf), where=used > 0)
@@ -72,7 +71,7 @@ def _normalisers(logits: NDArray[Any], where: str) -> Floats:
 
 
 def _are_probabilities(data: NDArray[Any]) -> bool:
-    return bool(0 <= data[0, 0] <= 1 and data.min() >= 0 and np.abs(data.sum(1) - 1).max() <= MAX_FRAME_SUM - 1)
+    return bool(0 <= data[0, 0] <= 1 and data.min() >= 0 and np.abs(data.sum(1) - 1).max() <= MAX_ROW_SUM - 1)
 
 
 def _complaint(data: NDArray[Any], logits: bool, where: str) -> ValueError:
@@ -85,7 +84,7 @@ def _complaint(data: NDArray[Any], logits: bool, where: str) -> ValueError:
     if not logits:
         advice = "For logits or log-probabilities use Frames(logits=...)"
         faults.append(((data < 0).any(1), f"has a negative probability. {advice}."))
-        over = np.einsum("ij->i", data) > MAX_FRAME_SUM
+        over = np.einsum("ij->i", data) > MAX_ROW_SUM
         faults.append((over, f"sums to more than 1. {advice}; and check that the classes run along the last axis."))
     if not any(bad.any() for bad, _ in faults):
         return ValueError(f"The logits of {where} are probabilities: each frame sums to 1. Pass them as Frames(probs).")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from jointinf.inputs import tables
 from jointinf.inputs.names import Target, arranged
 from jointinf.inputs.tables import Header, Table
-from jointinf.runtime.arrays import Bools, as_array, is_plain, stack
+from jointinf.runtime.arrays import Bools, as_array, is_binary, is_plain, stack
 from jointinf.runtime.indexes import alignment
 from jointinf.scores import Scores
 
@@ -71,7 +71,7 @@ class Unpacker:
             flags = np.ma.filled(self.unpack(data, target).numbers, False)
         except UnevenRows:
             raise ValueError(f"{complaint} Its rows differ in length.") from None
-        if flags.dtype != bool and (flags.dtype.kind not in "fiuO" or not ((flags == 0) | (flags == 1)).all()):
+        if not is_binary(flags, "fiuO"):
             raise ValueError(complaint)
         return flags.astype(bool, copy=False)
 

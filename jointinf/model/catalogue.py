@@ -14,7 +14,7 @@ from jointinf.labels import Labels, labels_of, spoken
 from jointinf.model.expressions import evaluate
 from jointinf.model.members import flatten
 from jointinf.model.private import Negation, Variable
-from jointinf.model.scan import Scanner, name_clash
+from jointinf.model.scan import Scanner, name_clash, text_clash
 from jointinf.model.spelling import owner
 from jointinf.runtime.arrays import Ints
 from jointinf.text import Text
@@ -28,13 +28,6 @@ def check_variables(members: Sequence[Any]) -> None:
                 f"Expected CPMpy variables, but found {member!r:.80}. "
                 "For an expression, add a variable and a constraint that makes the two equal."
             )
-
-
-def text_clash(text: Text) -> ValueError:
-    """The error for two texts with one name, whose variables would merge."""
-    return ValueError(
-        f"Two different texts are both called {text.name!r}. Give each its own name=, or use one object for both."
-    )
 
 
 def named_array(variables: Sequence[Any]) -> Any:
@@ -99,7 +92,7 @@ class Catalogue:
         if known is None:
             raise ValueError(f"{text.name} is not a text of this model: it is in no constraint or score.")
         if known is not text and known != text:
-            raise text_clash(text)
+            raise text_clash(text.name)
         if scored and text.name in self.spelt:
             raise ValueError(
                 f"{text.name} has scores, but the problem was not compiled for it. "

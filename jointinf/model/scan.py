@@ -99,8 +99,15 @@ class Scanner:
 def name_clash(one: Any, other: Any) -> ValueError:
     """The error for two variables with one name, which CPMpy would silently treat as one."""
     if (text := getattr(one, "text", None)) is not None:
-        return ValueError(f"Two different texts are both called {text.name!r}. Give each its own name=.")
+        return text_clash(text.name)
     return ValueError(
         f"Two different variables are both called {one.name!r} ({other.lb}..{other.ub} and "
         f"{one.lb}..{one.ub}). Give each its own name, or use one variable object for both."
+    )
+
+
+def text_clash(name: str) -> ValueError:
+    """The error for two texts with one name, whose variables would merge."""
+    return ValueError(
+        f"Two different texts are both called {name!r}. Give each its own name=, or use one object for both."
     )

@@ -13,12 +13,12 @@ from jointinf.errors import TooLargeError
 from jointinf.factors import Factor
 from jointinf.labels import RULED
 from jointinf.model.builder import Builder, of
-from jointinf.model.catalogue import Catalogue, check_variables, text_clash
+from jointinf.model.catalogue import Catalogue, check_variables
 from jointinf.model.expressions import Translator
 from jointinf.model.form import Rules
 from jointinf.model.indexing import index_variables
 from jointinf.model.private import is_described
-from jointinf.model.scan import Scanner, leaves, name_clash
+from jointinf.model.scan import Scanner, leaves, name_clash, text_clash
 from jointinf.model.spelling import owner
 from jointinf.runtime.collector import without_collecting
 from jointinf.runtime.limits import MAX_BOUND, MAX_SCORED_DOMAIN, MAX_SLOTS
@@ -125,7 +125,7 @@ def _strings(listed: list[Text], variables: dict[str, Any]) -> list[Text]:
     found: dict[str, Text] = {}
     for at, text in enumerate([*listed, *filter(None, map(owner, variables.values()))]):
         if found.get(text.name, text) != text:
-            raise text_clash(text)
+            raise text_clash(text.name)
         if text.name in found and at < len(listed):
             raise ValueError(f"{text.name} is listed twice among the variables. List each one once.")
         found.setdefault(text.name, text)

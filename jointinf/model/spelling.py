@@ -1,6 +1,6 @@
 """A text's CPMpy variables: the constraints that tie them together, and their values for a string."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -55,10 +55,8 @@ class Spelling:
         """What the variables are called, whether or not they have been made: a copy of the text may have made them."""
         return _names(self.text.name, min(self.text.max_length or 1, MAX_LENGTH))
 
-    def values(self, string: str, names: Iterable[str] | None = None) -> dict[str, int]:
-        """By name, the value for a normalised string of some variables; by default of those that have been made."""
-        if names is None:
-            names = [name for name in self.names() if name.rpartition(".")[2].partition("[")[0] in vars(self)]
+    def values(self, string: str, names: Iterable[str]) -> dict[str, int]:
+        """The values that a normalised string gives the variables of these names."""
         values = {}
         for name in names:
             if name.endswith("]"):
@@ -89,10 +87,6 @@ class Spelling:
                 skipped = not "0" <= character <= "9" or (character == "0" and not used)
                 if to >= 0 and len(queue) < MAX_PREFIXES and (skipped or digits.startswith(character, used)):
                     queue.append((string + character, to, used + (not skipped)))
-
-    def string(self, value: Callable[[Any], int]) -> str:
-        """The string that `chars` holds, given the value of a variable."""
-        return string_of(map(value, self.chars))
 
     def constraints(self) -> list[Any]:
         """That the variables spell one string, which matches the pattern and passes the built-in checks."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from jointinf.inputs.forms import Pair, pairs
-from jointinf.runtime.arrays import Bools, as_array
+from jointinf.runtime.arrays import Bools, as_array, is_binary
 from jointinf.scores import Scores
 
 IGNORED = -100
@@ -73,10 +73,10 @@ def _names(pair: Pair) -> list[str]:
     return [member.name for member in pair.members]
 
 
-def flags(data: Any, what: str, shape: tuple[int, ...]) -> Bools:
+def place_mask(data: Any, what: str, shape: tuple[int, ...]) -> Bools:
     """Booleans for each item and place of a padded batch."""
     array = as_array(data)
-    if array.dtype != bool and not (array.dtype.kind in "iuf" and ((array == 0) | (array == 1)).all()):
+    if not is_binary(array):
         raise ValueError(f"{what} must hold Booleans, or zeros and ones: true for the places that count.")
     if array.shape != shape:
         raise ValueError(f"{what} has the shape {array.shape}, but these logits need (items, places): {shape}.")

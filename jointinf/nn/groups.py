@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor, int64
 
 from jointinf.inputs.costs import Evidence
+from jointinf.inputs.given import plain_given
 from jointinf.inputs.request import Options, Reader
 from jointinf.inputs.sequences import Group
 from jointinf.model.objective import Given
 from jointinf.model.private import Variable
-from jointinf.nn.arguments import Head, flags, numbers_of
+from jointinf.nn.arguments import Head, numbers_of, place_mask
 from jointinf.nn.wiring import Wiring, wired
 from jointinf.problem import Problem, built, inner_parts
 from jointinf.runtime.arrays import Bools, Ints, as_array
@@ -94,10 +95,8 @@ def _repeated(wiring: Wiring | None, head: Head, given: Any) -> Share | None:
     number, rules = wiring.numbers.get(_identity(variable)), wiring.pipeline.rules
     if number is None or type(tensor) is not Tensor or tensor.dtype is not int64 or tensor.shape != (n,):
         return None
-    values = numbers_of(tensor)[:, None]
-    if values.min() < rules.lower[number] or values.max() > rules.upper[number]:
-        return None
-    return Share(wiring, n, Given(np.array([number]), values, np.ones(values.shape, dtype=bool)))
+    facts = plain_given(rules, number, numbers_of(tensor))
+    return None if facts is None else Share(wiring, n, facts)
 
 
 def _identity(variable: Any) -> tuple[str, int, int] | None:
@@ -111,7 +110,7 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
     if heads[0].pair is not None or heads[0].numbers.ndim < 2:
         raise ValueError("With mask, logits must be one padded tensor, of shape (items, places, values).")
     head, shape = heads[0], heads[0].numbers.shape[:2]
-    keep = flags(mask, "mask", shape)
+    keep = place_mask(mask, "mask", shape)
     lengths = keep.sum(1)
     order = lengths.argsort(kind="stable")[np.count_nonzero(lengths == 0) :]
     rows, places = keep.take(order, 0).nonzero()
@@ -123,7 +122,7 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
     numbers = packed(head.numbers)
     observed = None if head.observed is None else as_array(head.observed)
     if observed is not None:
-        observed = packed(flags(observed, "observed", shape + head.numbers.shape[2 : observed.ndim]))
+        observed = packed(place_mask(observed, "observed", shape + head.numbers.shape[2 : observed.ndim]))
     sizes, counts = np.unique(lengths.take(order), return_counts=True)
     key, options, shares, readers = _key(heads, weights), _options(given, weights), list[Share](), []
     items, row = order.tolist(), 0

@@ -45,6 +45,11 @@ def is_plain(nested: Sequence[Any]) -> bool:
     return kinds <= {list, tuple} and all(map(is_plain, nested))
 
 
+def is_binary(array: NDArray[Any], kinds: str = "fiu") -> bool:
+    """Whether an array holds Booleans, or only zeros and ones of some kinds of dtype."""
+    return array.dtype == bool or (array.dtype.kind in kinds and bool(((array == 0) | (array == 1)).all()))
+
+
 def stack(parts: Sequence[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
     """As `np.stack`, but masks stay, and numbers beside text stay numbers."""
     if len({part.dtype.kind == "U" for part in parts}) > 1:

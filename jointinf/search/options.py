@@ -14,6 +14,7 @@ from jointinf.model.completion import Box, Broken, Completion
 from jointinf.model.form import Rules
 from jointinf.passes.choices import Listing
 from jointinf.runtime.arrays import Ints
+from jointinf.runtime.logspace import log_sum
 
 NAME = "options"
 
@@ -261,11 +262,6 @@ class OptionWalk:
                     for level, options in zip(self._levels, lists, strict=True)
                 )
         return log_sum([self._masses[node.order] for node in self._heap])
-
-
-def log_sum(logs: Sequence[float]) -> float:
-    top = max(logs, default=-math.inf)
-    return top if len(logs) < 2 or top == -math.inf else top + math.log(sum([math.exp(x - top) for x in logs]))
 
 
 class Options:

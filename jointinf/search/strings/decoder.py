@@ -8,17 +8,16 @@ import copy
 import math
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.frames import Frames
 from jointinf.inputs import lines
 from jointinf.inputs.vocabulary import columns
 from jointinf.runtime.arrays import Floats
 from jointinf.runtime.background import graced
+from jointinf.runtime.logspace import log_rest, log_sum, posterior_bounds
 from jointinf.search.strings import guides, totals
 from jointinf.search.strings.kernels import EMPTY, FRESH, STOP, TRUSTED
-from jointinf.search.strings.stream import WORK, ScoredString, StringStream, shares
+from jointinf.search.strings.stream import WORK, ScoredString, StringStream
 from jointinf.search.strings.walk import LOG_COST, PrefixWalk
 
 if TYPE_CHECKING:
@@ -128,13 +127,12 @@ class Decoder(StringStream):
         spent = 0
         while True:
             passed = {candidate.string: candidate.score for candidate in self.found}
-            refused = _log_sum([score for string, score in self._seen.items() if string not in passed])
-            lower = max(least, _log_sum(list(passed.values())))
+            refused = log_sum([score for string, score in self._seen.items() if string not in passed])
+            lower = max(least, log_sum(list(passed.values())))
             if self.bound == -math.inf:
                 return lower, lower
-            # The margin covers the rounding in a difference of two nearly equal sums.
-            bounds = lower, max(lower, upper + math.log(max(-math.expm1(min(refused - upper, 0)), 0) + 1e-12))
-            low, high = shares(least, *bounds)
+            bounds = lower, max(lower, log_rest(upper, refused, 1e-12))
+            low, high = posterior_bounds(least, *bounds)
             if high - low <= tolerance or self._must_stop(work - spent, deadline):
                 return bounds
             try:
@@ -177,7 +175,3 @@ class Decoder(StringStream):
             if guide.edges > walk.guide.edges and guide.edges * len(self._probs) <= min(4 * self._stalled, WORK):
                 self._walk, self._stalled = PrefixWalk(self._language, guide, walk.frames, walk.logs), 0
                 return
-
-
-def _log_sum(logs: list[float]) -> float:
-    return float(np.logaddexp.reduce(logs))

@@ -10,6 +10,7 @@ import numpy as np
 from jointinf.deadline import Deadline
 from jointinf.model.menus import Menu, Pick
 from jointinf.model.spelling import number_of
+from jointinf.runtime.logspace import log_rest
 from jointinf.search.strings.decoder import TURNS
 from jointinf.search.strings.entry import strings
 from jointinf.search.strings.listed import Listed, allowed
@@ -127,8 +128,7 @@ class Strings(Menu):
         if not self.scores:
             return 0.0
         whole = self.stream.total(self._candidates[0], tolerance, deadline)[1]
-        # The margin covers the rounding in a difference of two nearly equal sums.
-        return whole + math.log(max(-math.expm1(min(np.logaddexp.reduce(self.scores) - whole, 0)), 0) + 1e-13)
+        return log_rest(whole, np.logaddexp.reduce(self.scores), 1e-13)
 
     def pick(self, option: int, row: tuple[int, ...]) -> Pick:
         candidate = self._candidates[option]

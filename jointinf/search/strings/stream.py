@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Literal, NamedTuple
 
 from jointinf.deadline import Deadline
+from jointinf.runtime.logspace import posterior_bounds
 
 WORK = 20_000_000
 """The default budget for one more string, or for bounds. A unit is one character on one frame: about 2 nanoseconds."""
@@ -92,9 +93,4 @@ class StringStream(ABC):
         self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
     ) -> tuple[float, float]:
         """Proved lower and upper bounds on a string's posterior among those that the rules allow."""
-        return shares(best.score, *self.total(best, tolerance, deadline, work))
-
-
-def shares(score: float, lower: float, upper: float) -> tuple[float, float]:
-    """The bounds on a posterior that bounds on the log of the total give."""
-    return math.exp(min(score - upper, 0.0)), math.exp(min(score - lower, 0.0))
+        return posterior_bounds(best.score, *self.total(best, tolerance, deadline, work))

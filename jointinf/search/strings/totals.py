@@ -8,10 +8,11 @@ import numpy as np
 from jointinf.automata.language import Language
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.runtime.arrays import Floats
+from jointinf.runtime.logspace import posterior_bounds
 from jointinf.search.strings import guides, kernels
 from jointinf.search.strings.guides import Guide
 from jointinf.search.strings.kernels import log_of
-from jointinf.search.strings.stream import ScoredString, shares
+from jointinf.search.strings.stream import ScoredString
 from jointinf.search.strings.walk import INTERPRETED_TURN, LOG_COST, SECONDS_INTERPRETED
 
 CHEAP = 1_000_000
@@ -81,7 +82,7 @@ def _within(
     lower, upper = with_misprints(-math.inf), whole
     share = max(tolerance, 1e-12) * COARSEST
     while work > 0 and deadline.remaining():
-        low, high = shares(least, lower, upper)
+        low, high = posterior_bounds(least, lower, upper)
         if high - low <= tolerance or share < 1e-20:
             break
         try:
