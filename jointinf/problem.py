@@ -78,7 +78,7 @@ class Problem:
 
     def __init__(self, model: Variants, shape: tuple[int, ...] | None, backend: Backend | None, spent: float) -> None:
         """With no `shape`, the compiled variables are all that have slots. `spent` is the seconds of flattening."""
-        self._parts = model, shape, backend, spent
+        self._model, self._settings = model, (shape, backend, spent)
         self._variants: dict[Variant, _Compiled] = {}
         self._usual = usual = self._compiled(Variant())
         self._varies = bool(model.wide or model.texts)
@@ -86,7 +86,7 @@ class Problem:
 
     def _compiled(self, variant: Variant) -> _Compiled:
         if variant not in self._variants:
-            start, (model, shape, backend, spent) = time.perf_counter(), self._parts
+            start, model, (shape, backend, spent) = time.perf_counter(), self._model, self._settings
             flat = model.snapshot(variant)
             slotted = flat.catalogue.variables[: flat.rules.n_scorable]
             members = model.members
@@ -104,14 +104,14 @@ class Problem:
 
     def _variant(self, probs: Any, given: Any) -> Variant:
         """The flat form that suits a call."""
-        model, found = self._parts[0], self._reader.pairs(probs)
+        model, found = self._model, self._reader.pairs(probs)
         wide = [pair for pair in found if any(getattr(member, "name", None) in model.wide for member in pair.members)]
         found = found if given is None else found + self._reader.facts(given)
         said = [member.name for pair in found for member in pair.members if isinstance(member, Text)]
         return Variant(bool(wide) and all(lists_candidates(pair.data) for pair in wide), model.texts.difference(said))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, self._parts
+        return Problem, (self._model, *self._settings)
 
     def __repr__(self) -> str:
         rules, n_factors = self._pipeline.rules, len(self.factors)
@@ -125,7 +125,7 @@ class Problem:
 
     def describe(self) -> str:
         """A few plain lines on which route each part of the model takes, and what keeps it off a faster one."""
-        model, pipeline = self._parts[0], self._pipeline
+        model, pipeline = self._model, self._pipeline
         if model.texts and pipeline.choosing.bare and len(model.texts) == 1:
             return "Route: strings, a search through the text's frames or listed strings."
         tied = "options, a search over the likeliest of each, and then cpsat"
@@ -142,7 +142,7 @@ class Problem:
         if not whole.shape:
             return whole.members[0]
         array = np.array(whole.members, dtype=object).reshape(whole.shape)
-        return array if self._parts[0].texts else cp.cpm_array(array)
+        return array if self._model.texts else cp.cpm_array(array)
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -290,7 +290,7 @@ class Problem:
 
 def inner_parts(problem: Problem) -> tuple[Reader, Pipeline]:
     """For jointinf's own modules: what checks a problem's arguments, and what solves it."""
-    compiled = problem._compiled(Variant(spelt=problem._parts[0].texts))
+    compiled = problem._compiled(Variant(spelt=problem._model.texts))
     return compiled.reader, compiled.pipeline
 
 

@@ -59,7 +59,7 @@ NO_COMBINATION = (
 )
 
 
-class Outcome(NamedTuple):
+class Chosen(NamedTuple):
     """An answer in terms of `Pipeline.lowered`, or the verdict on why there is none."""
 
     values: Ints | None
@@ -108,7 +108,7 @@ class Choosing:
             seconds.append(time.perf_counter() - start)
         return self.record(evidence, scores, found, seconds), menus
 
-    def best(self, menus: Sequence[Menu], item: Batch, goal: Goal) -> Outcome:
+    def best(self, menus: Sequence[Menu], item: Batch, goal: Goal) -> Chosen:
         with closing(self._outcomes(menus, item, goal, True)) as outcomes:
             return next(outcomes)
 
@@ -121,7 +121,7 @@ class Choosing:
                 start = time.perf_counter()
         return records
 
-    def record(self, evidence: Evidence, scores: Batch, found: Sequence[Outcome], seconds: list[float]) -> Record:
+    def record(self, evidence: Evidence, scores: Batch, found: Sequence[Chosen], seconds: list[float]) -> Record:
         lowest = self.pipeline.lowered.lowest
         values = np.array([lowest if one.values is None else one.values for one in found])
         answers = Answers(values, [one.verdict for one in found], seconds)
@@ -141,7 +141,7 @@ class Choosing:
             solver = Handover(solver, listing.rules)
         return Search(listing.rules, options.NAME, solver)
 
-    def _refuted(self, menus: Sequence[Menu], item: Batch, why: bool) -> Outcome | None:
+    def _refuted(self, menus: Sequence[Menu], item: Batch, why: bool) -> Chosen | None:
         """The verdict that there is no answer whatever the open menus hold, if that is so."""
         with closing(self._outcomes([menu for menu in menus if not menu.open], item, Goal(), why)) as outcomes:
             outcome = next(outcomes)
@@ -172,7 +172,7 @@ class Choosing:
         found = readings(free, COMPUTED)
         return [(menu, _row(listing, menu, values)) for values in found for menu in listing.unlisted(values)]
 
-    def _outcomes(self, menus: Sequence[Menu], item: Batch, goal: Goal, why: bool) -> Generator[Outcome, None, None]:
+    def _outcomes(self, menus: Sequence[Menu], item: Batch, goal: Goal, why: bool) -> Generator[Chosen, None, None]:
         """The accepted readings of one item, best first, and last the verdict on why there are no more.
 
         The rest of an open menu scores as its best unlisted string could, and is free of the text's rules. So a best
@@ -198,7 +198,7 @@ class Choosing:
                 reason = Reason.TIME_LIMIT if closed else Reason.GIVEN if given else Reason.ZEROS
                 status = Status.UNKNOWN if closed else Status.INFEASIBLE
                 message = " ".join([menu.why_empty() for menu in menus if not (menu.scores or menu.open)]).strip()
-                yield Outcome(None, (), Verdict(status, engine.traits.name, reason, message=message))
+                yield Chosen(None, (), Verdict(status, engine.traits.name, reason, message=message))
                 return
             ceiling, short = min(ceiling, peak) if not closed else ceiling, []
             with closing(engine.outcomes(batch, own)) as outcomes:
@@ -221,7 +221,7 @@ class Choosing:
                     gap = ceiling - peak + _cost(listing, batch, observed, values[observed]) if closed else 0.0
                     if gap > TOLERANCE:
                         verdict = verdict._replace(status=Status.FEASIBLE, gap=max(gap, verdict.gap))
-                    yield Outcome(values[listing.shift :], listing.picks(values), listing.verdict(verdict))
+                    yield Chosen(values[listing.shift :], listing.picks(values), listing.verdict(verdict))
                     if gap > TOLERANCE:
                         break
             if closed and not (seen or goal.time_limit or rushed) and verdict.reason is Reason.TIME_LIMIT:
@@ -233,9 +233,7 @@ class Choosing:
                 return
             if closed:
                 reason = verdict.reason if verdict.reason is Reason.MAX_ROUNDS else Reason.TIME_LIMIT
-                yield Outcome(
-                    None, (), listing.verdict(verdict)._replace(status=Status.UNKNOWN, reason=reason, gap=0.0)
-                )
+                yield Chosen(None, (), listing.verdict(verdict)._replace(status=Status.UNKNOWN, reason=reason, gap=0.0))
                 return
             if short or (verdict.reason is Reason.TIME_LIMIT and any(menu.open for menu in menus)):
                 closed = not widened(short, menus, deadline)
@@ -250,7 +248,7 @@ class Choosing:
                 only_texts = all(menu.is_text for menu in menus) and not item.observed.any()
                 if verdict.reason is Reason.ZEROS and menus and only_texts:
                     verdict = verdict._replace(message=NO_COMBINATION)
-            yield Outcome(None, (), listing.verdict(verdict))
+            yield Chosen(None, (), listing.verdict(verdict))
             return
 
 

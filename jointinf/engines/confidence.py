@@ -15,7 +15,7 @@ from jointinf.backend import Backend
 from jointinf.circuit.budget import OverBudget
 from jointinf.deadline import Deadline, TimeUp
 from jointinf.engines import Goal
-from jointinf.engines.counting import Counter
+from jointinf.engines.counting import CountBounds
 from jointinf.engines.pipeline import Pipeline
 from jointinf.engines.plan import plan
 from jointinf.engines.reasons import find_reasons
@@ -58,15 +58,15 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
     # Exact totals are taken for all items together, so they share what time the items have left.
     left = None if goal.time_limit is None else sum(max(0.0, goal.time_limit - answers.seconds[at]) for at in solved)
     start, together = time.perf_counter(), graced(Deadline(left))
-    shares = [_Share(part, batch, values, goal, together) for part in parts]
+    counted = [_Totals(part, batch, values, goal, together) for part in parts]
     each = (time.perf_counter() - start) / len(solved)
-    exact = np.exp(-sum(share.low.sum(1, where=~share.open) for share in shares))
+    exact = np.exp(-sum(own.low.sum(1, where=~own.open) for own in counted))
     lower[solved] = upper[solved] = exact
-    for at in np.flatnonzero(sum(share.open.sum(1) for share in shares)).tolist():
+    for at in np.flatnonzero(sum(own.open.sum(1) for own in counted)).tolist():
         item = solved[at]
         deadline = Deadline(None if goal.time_limit is None else goal.time_limit - answers.seconds[item] - each)
         with ExitStack() as stack:
-            searches = [stack.enter_context(closing(one)) for share in shares for one in share.searches(at, deadline)]
+            searches = [stack.enter_context(closing(one)) for own in counted for one in own.searches(at, deadline)]
             lower[item], upper[item] = _narrowed(searches, exact[at], tolerance)
     return record, lower, upper
 
@@ -97,9 +97,9 @@ class _Part:
         self.counter, self.encoding = Lazy(self._counter), Lazy(self._encoding)
         self.engine = Lazy(lambda: plan(family.rules, backend))
 
-    def _counter(self) -> Counter | None:
+    def _counter(self) -> CountBounds | None:
         with suppress(TooLargeError, OverBudget):
-            return Counter(self.family.rules)
+            return CountBounds(self.family.rules)
         return None
 
     def _encoding(self) -> Encoding | None:
@@ -111,8 +111,8 @@ class _Part:
 _PARTS: WeakKeyDictionary[Pipeline, list[_Part]] = WeakKeyDictionary()
 
 
-class _Share:
-    """One family's share of some items that have answers.
+class _Totals:
+    """One family's log partition functions, for items that have answers.
 
     Attributes:
         low, high: For each item and part, the `Total` that is known without a search.
@@ -121,7 +121,7 @@ class _Share:
 
     def __init__(self, part: _Part, batch: Batch, values: Ints, goal: Goal, deadline: Deadline) -> None:
         family, copies = part.family, len(part.family.variables)
-        self._part, self._batch, self._goal = part, family.share(batch), goal
+        self._part, self._batch, self._goal = part, family.batch(batch), goal
         self._values = values[:, family.variables].reshape(-1, family.rules.n_user)
         # A part in which nothing is observed has one reading.
         low, high = np.zeros(len(self._batch)), np.where(self._batch.observed.any(1), math.inf, 0.0)

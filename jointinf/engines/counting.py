@@ -20,7 +20,7 @@ ROUNDING = 1e-11
 """Two totals that differ by fewer nats are the same."""
 
 
-class Counter:
+class CountBounds:
     """For a connected model that has a solution. Raises `OverBudget` if it has no circuit.
 
     Whether an item is counted depends on the model and its own pattern alone, never on earlier items.

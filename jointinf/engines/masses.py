@@ -20,7 +20,7 @@ from jointinf.inputs.costs import Evidence
 from jointinf.model.menus import Menu
 from jointinf.model.objective import Batch
 from jointinf.passes.choices import Listing
-from jointinf.results.posterior import Listed
+from jointinf.results.posterior import CandidateShares
 from jointinf.results.record import Record
 from jointinf.runtime.arrays import Floats, Ints
 from jointinf.runtime.background import by, graced
@@ -153,7 +153,7 @@ def _counted(listing: Listing, batch: Batch, marginals: bool, deadline: Deadline
     return float(totals[0] + batch.peaks.sum()), found[0]
 
 
-def weighed(pipeline: Pipeline, evidence: Evidence) -> tuple[Record, Floats, Floats, list[Listed]]:
+def weighed(pipeline: Pipeline, evidence: Evidence) -> tuple[Record, Floats, Floats, list[CandidateShares]]:
     """Each item's best reading, the log of its sum of exp(score), its slots' shares, and its candidates' shares."""
     choosing, (scores, batch) = pipeline.choosing, pipeline.price(evidence)
     evidence.require_rows(pipeline.rules, batch.observed)
@@ -163,7 +163,7 @@ def weighed(pipeline: Pipeline, evidence: Evidence) -> tuple[Record, Floats, Flo
         start, menus, item = time.perf_counter(), choosing.menus(evidence, at), batch.part(slice(at, at + 1))
         found.append(outcome := choosing.best(menus, item, Goal()))
         seconds.append(time.perf_counter() - start)
-        own: Listed = {menu.name: {} for menu in menus}
+        own: CandidateShares = {menu.name: {} for menu in menus}
         if outcome.verdict.reason is not None and outcome.verdict.status == "unknown":
             raise _refusal()
         if outcome.values is not None:
@@ -172,7 +172,7 @@ def weighed(pipeline: Pipeline, evidence: Evidence) -> tuple[Record, Floats, Flo
     return choosing.record(evidence, scores, found, seconds), totals, slots, listed
 
 
-def _exactly(choosing: Choosing, menus: list[Menu], item: Batch, slots: Floats, listed: Listed) -> float:
+def _exactly(choosing: Choosing, menus: list[Menu], item: Batch, slots: Floats, listed: CandidateShares) -> float:
     """The log of one item's sum. It fills in the shares."""
     tied, deadline = [menu for menu in menus if menu.variables], Deadline()
     parts = [menu.total(0.0, deadline) for menu in menus if not menu.variables]

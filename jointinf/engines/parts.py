@@ -49,7 +49,7 @@ class Parts(Engine):
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
         deadline, streams = Deadline(goal.time_limit), []
         for family, engine in self._parts:
-            shared = family.share(batch)
+            shared = family.batch(batch)
             for row, numbers in enumerate(family.variables):
                 own = goal._replace(unique=None if goal.unique is None else goal.unique[numbers])
                 streams.append(Stream(engine, shared.part(slice(row, row + 1)), own, numbers, deadline))
@@ -85,15 +85,15 @@ class Parts(Engine):
     def weigh(self, batch: Batch, marginals: bool) -> tuple[Floats, Floats]:
         totals, shares = np.zeros(len(batch)), np.zeros((len(batch), self.rules.n_slots * marginals))
         for family, engine in self._parts:
-            own_totals, own_shares = engine.weigh(family.share(batch), marginals)
+            own_totals, own_shares = engine.weigh(family.batch(batch), marginals)
             totals += own_totals.reshape(len(batch), -1).sum(1)
             if marginals:
                 family.put_slots(shares, own_shares)
         return totals, shares
 
     def _solve(self, batch: Batch, goal: Goal) -> list[Answers]:
-        """Each family's answers, in the order of its share."""
-        jobs = [_Job(family, engine, family.share(batch), goal) for family, engine in self._parts]
+        """Each family's answers, in the order of `Family.batch`."""
+        jobs = [_Job(family, engine, family.batch(batch), goal) for family, engine in self._parts]
         if goal.time_limit is None:
             for job in jobs:
                 job.run(np.arange(len(job.batch)), None)
@@ -112,7 +112,7 @@ class Parts(Engine):
 
 
 class _Job:
-    """One family's share of a batch, and its answers so far."""
+    """One family's batch, and its answers so far."""
 
     def __init__(self, family: Family, engine: Engine, batch: Batch, goal: Goal) -> None:
         self.batch, self._engine, self._copies = batch, engine, len(family.variables)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from jointinf.automata.language import Language
 from jointinf.frames import Frames
 from jointinf.inputs.costs import MAX_ROW_SUM
-from jointinf.inputs.vocabulary import columns, readings
+from jointinf.inputs.vocabulary import columns, printed_labels
 from jointinf.runtime.arrays import Floats
 
 NARROW = 1_000
@@ -57,7 +57,7 @@ def added(frames: Frames, data: NDArray[Any], language: Language, where: str, lo
 
 def greedy(frames: Frames, language: Language) -> str:
     """The likeliest label of each frame, with repeats merged, blanks dropped and aliases replaced."""
-    printed = readings(frames.vocabulary, language)
+    printed = printed_labels(frames.vocabulary, language)
     return "".join([label for label, _ in groupby([printed[column] for column in frames.data.argmax(1).tolist()])])
 
 

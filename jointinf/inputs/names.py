@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from cpmpy.expressions.core import Expression
 
-from jointinf.inputs.tables import Header, Table
+from jointinf.inputs.tables import Header, Labelled
 from jointinf.labels import Labels
 
 _INDEXED = re.compile(r".+\[\d+(, ?\d+)*\]")
@@ -48,7 +48,7 @@ def _folded(name: str) -> str:
     return "".join(unicodedata.normalize("NFC", name).split()).casefold()
 
 
-def arranged(table: Table, target: Target, known: Container[str]) -> Table:
+def arranged(table: Labelled, target: Target, known: Container[str]) -> Labelled:
     """The table in the order (items, the variables' axes, columns), as far as its labels tell.
 
     Args:
@@ -99,7 +99,7 @@ def _look_like_names(labels: Sequence[Any], known: Container[str]) -> bool:
     return all(isinstance(label, str) and (label in known or _INDEXED.fullmatch(label)) for label in labels)
 
 
-def _are_columns(table: Table, axis: int, target: Target) -> bool:
+def _are_columns(table: Labelled, axis: int, target: Target) -> bool:
     """Whether an axis names values, even if some variable has the same name as one of them."""
     if not target.scores or axis != len(table.axes) - 1 or all(member.is_bool() for member in target.members):
         return False
@@ -131,7 +131,7 @@ def _order(labels: Sequence[Any], names: Sequence[str]) -> list[int]:
     )
 
 
-def _index_from_column(table: Table, names: Sequence[str]) -> Table:
+def _index_from_column(table: Labelled, names: Sequence[str]) -> Labelled:
     """A column that holds the variables' names labels the rows, since only pandas has an index."""
     numbers, axes = table
     if numbers.ndim != 2 or numbers.dtype != object or axes[1] is None or _mention(axes[1], names):
@@ -139,11 +139,11 @@ def _index_from_column(table: Table, names: Sequence[str]) -> Table:
     for at in range(numbers.shape[1]):
         if _mention(column := numbers[:, at].tolist(), names):
             rest = table.take(1, [other for other in range(numbers.shape[1]) if other != at])
-            return Table(rest.numbers, [Header(column), rest.axes[1]])
+            return Labelled(rest.numbers, [Header(column), rest.axes[1]])
     return table
 
 
-def _classes_last(table: Table, classes: Labels | None) -> Table:
+def _classes_last(table: Labelled, classes: Labels | None) -> Labelled:
     """An axis that lists exactly the classes holds the columns, wherever it stands."""
     if classes is None or not table.axes or _mention(table.axes[-1] or (), classes.names):
         return table
@@ -155,7 +155,7 @@ def _classes_last(table: Table, classes: Labels | None) -> Table:
     return table
 
 
-def _from_levels(table: Table, axis: int, target: Target, names: Sequence[str]) -> tuple[Table, int] | None:
+def _from_levels(table: Labelled, axis: int, target: Target, names: Sequence[str]) -> tuple[Labelled, int] | None:
     """Give the variables that a MultiIndex names an axis of their own, and say which. None if it names none."""
     labels = table.axes[axis] or ()
     levels = list(zip(*labels, strict=False))

@@ -15,7 +15,7 @@ class Header(list[Any]):
     """The labels of a container's axis. Unlike the keys of a dict, they may be mere numbering."""
 
 
-class Table(NamedTuple):
+class Labelled(NamedTuple):
     """Numbers, and for each axis its labels: a `range` for a default numbering, None for none at all."""
 
     numbers: NDArray[Any]
@@ -40,12 +40,12 @@ class Table(NamedTuple):
         return type(self)(numbers, [*self.axes[:axis], *labels, *self.axes[axis + 1 :]])
 
 
-def from_pandas(data: Any) -> Table:
+def from_pandas(data: Any) -> Labelled:
     """A DataFrame or a Series. The labels of a MultiIndex are tuples."""
     numbers = data.to_numpy()
     if numbers.dtype == object:
         numbers = data.to_numpy(na_value=np.nan)
-    return Table(numbers, [_labels(index) for index in data.axes])
+    return Labelled(numbers, [_labels(index) for index in data.axes])
 
 
 def _labels(index: Any) -> Sequence[Any]:
@@ -58,7 +58,7 @@ def is_xarray(data: Any) -> bool:
     return hasattr(type(data), "coords")
 
 
-def from_xarray(data: Any, dims: list[Any]) -> Table:
+def from_xarray(data: Any, dims: list[Any]) -> Labelled:
     """A DataArray, or a Dataset with an array for each column.
 
     Dimensions take the order that they have in `dims`, to which new ones are added. A dimension with several
@@ -78,10 +78,10 @@ def from_xarray(data: Any, dims: list[Any]) -> Table:
             axes.append(_labels(data.indexes[dim]))
         else:
             axes.append(Header(zip(*along, strict=True) if len(along) > 1 else along[0]) if along else None)
-    return Table(data.to_numpy(), axes)
+    return Labelled(data.to_numpy(), axes)
 
 
-def from_records(data: Any) -> Table:
+def from_records(data: Any) -> Labelled:
     """A NumPy structured array, with a field for each column."""
     return _from_columns(data.dtype.names, [as_array(data[name]) for name in data.dtype.names])
 
@@ -92,13 +92,13 @@ def is_columnar(data: Any) -> bool:
     return hasattr(kind, "columns") or hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
 
 
-def from_columnar(data: Any) -> Table | list[Any]:
+def from_columnar(data: Any) -> Labelled | list[Any]:
     """A table, or the entries of a column: these may be lists or dicts in their turn."""
     import narwhals as nw
 
     native = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(native, nw.Series):
-        return native.to_list() if native.dtype.is_nested() else Table(native.to_numpy(), [None])
+        return native.to_list() if native.dtype.is_nested() else Labelled(native.to_numpy(), [None])
     if native is data:
         # narwhals wraps pyarrow's tables and chunked arrays, but not their pieces.
         if not hasattr(data, "columns"):
@@ -115,7 +115,7 @@ def _entries(column: NDArray[Any]) -> NDArray[Any]:
     return np.fromiter(column, dtype=object, count=len(column))
 
 
-def unnested(table: Table) -> Table:
+def unnested(table: Labelled) -> Labelled:
     """A lone column whose entries are whole rows of numbers becomes those rows."""
     numbers = table.numbers
     if numbers.dtype != object or not numbers.size or not isinstance(numbers.flat[0], list | np.ndarray):
@@ -125,10 +125,10 @@ def unnested(table: Table) -> Table:
     rows = [as_array(row) for row in numbers.flat]
     if len({row.shape for row in rows}) > 1:
         return table
-    return Table(stack(rows).reshape(table.numbers.shape + rows[0].shape), [*table.axes, *[None] * rows[0].ndim])
+    return Labelled(stack(rows).reshape(table.numbers.shape + rows[0].shape), [*table.axes, *[None] * rows[0].ndim])
 
 
-def _from_columns(names: Sequence[str], columns: list[NDArray[Any]]) -> Table:
+def _from_columns(names: Sequence[str], columns: list[NDArray[Any]]) -> Labelled:
     if not columns:
         raise ValueError("The table has no columns.")
-    return Table(stack(columns, -1), [*[None] * columns[0].ndim, Header(names)])
+    return Labelled(stack(columns, -1), [*[None] * columns[0].ndim, Header(names)])

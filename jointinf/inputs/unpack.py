@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jointinf.inputs import tables
 from jointinf.inputs.names import Target, arranged
-from jointinf.inputs.tables import Header, Table
+from jointinf.inputs.tables import Header, Labelled
 from jointinf.runtime.arrays import Bools, as_array, is_binary, is_plain, stack
 from jointinf.runtime.indexes import alignment
 from jointinf.scores import Scores
@@ -43,7 +43,7 @@ class Unpacker:
         if type(data) is Unpacked:
             return data
         found = self.table(data, target, path)
-        if not isinstance(found, Table):
+        if not isinstance(found, Labelled):
             return Unpacked(found, None)
         table, shape = tables.unnested(arranged(found, target, self._known)), target.shape
         if not (target.scores or target.batched) and table.numbers.shape == (*shape, 1):
@@ -75,7 +75,7 @@ class Unpacker:
             raise ValueError(complaint)
         return flags.astype(bool, copy=False)
 
-    def table(self, data: Any, target: Target, path: tuple[int, ...] = ()) -> Table | NDArray[Any]:
+    def table(self, data: Any, target: Target, path: tuple[int, ...] = ()) -> Labelled | NDArray[Any]:
         """The data as it stands, with its labels; a plain array if it has none."""
         if isinstance(data, np.ndarray | np.void):
             return tables.from_records(data) if data.dtype.names else as_array(data)
@@ -99,23 +99,23 @@ class Unpacker:
             raise TypeError("Scores cannot lie inside a list or other Scores. Stack the numbers, and wrap them once.")
         if tables.is_columnar(data):
             found = tables.from_columnar(data)
-            return found if isinstance(found, Table) else self.table(found, target, path)
+            return found if isinstance(found, Labelled) else self.table(found, target, path)
         return as_array(data)
 
-    def _from_dict(self, data: Mapping[Any, Any], target: Target, header: type[list[Any]]) -> Table:
+    def _from_dict(self, data: Mapping[Any, Any], target: Target, header: type[list[Any]]) -> Labelled:
         """Each entry is a column."""
         if all(type(entry) is float for entry in data.values()):
-            return Table(np.array(list(data.values())), [header(data)])
+            return Labelled(np.array(list(data.values())), [header(data)])
         parts = [self.table(entry, target, ()) for entry in data.values()]
-        columns = [part if isinstance(part, Table) else Table(part, [None] * part.ndim) for part in parts]
+        columns = [part if isinstance(part, Labelled) else Labelled(part, [None] * part.ndim) for part in parts]
         _check_even([column.numbers for column in columns])
         axes = []
         for axis, labels in enumerate(zip(*[column.axes for column in columns], strict=True)):
             axes.append(first := next((own for own in labels if own is not None), None))
             columns = [_in_step(column, axis, first) for column in columns]
-        return Table(stack([column.numbers for column in columns], -1), [*axes, header(data)])
+        return Labelled(stack([column.numbers for column in columns], -1), [*axes, header(data)])
 
-    def _from_list(self, data: Sequence[Any], target: Target, path: tuple[int, ...]) -> Table:
+    def _from_list(self, data: Sequence[Any], target: Target, path: tuple[int, ...]) -> Labelled:
         """Each entry is an item, or else is about one slice of the variables."""
         members, shape = target.members, target.shape
         targets = [target._replace(batched=False)] * len(data)
@@ -130,7 +130,7 @@ class Unpacker:
         axes: list[Sequence[Any] | None] = [None] * numbers.ndim
         if sliced and len(shape) == 1 and all(isinstance(part, pd.Series) and part.name is not None for part in data):
             axes[0] = Header(part.name for part in data)
-        return Table(numbers, axes if names is None else [*axes[:-1], names])
+        return Labelled(numbers, axes if names is None else [*axes[:-1], names])
 
 
 def _plain_array(nested: Sequence[Any]) -> NDArray[Any]:
@@ -171,7 +171,7 @@ def _stacked(parts: list[Unpacked]) -> Unpacked:
     return Unpacked(stack([numbers[..., [own.index(name) for name in names]] for numbers, own in labelled]), names)
 
 
-def _in_step(table: Table, axis: int, first: Sequence[Any] | None) -> Table:
+def _in_step(table: Labelled, axis: int, first: Sequence[Any] | None) -> Labelled:
     """Follow the order of an earlier argument that has the same ids. Unrelated ids go by position."""
     own = table.axes[axis]
     order = None if own is None or first is None else alignment(first, own)

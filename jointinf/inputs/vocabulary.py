@@ -80,7 +80,7 @@ def _blank_column(labels: tuple[str, ...], blank: Any) -> int:
 
 
 @lru_cache(maxsize=256)
-def readings(words: Vocabulary, language: Language) -> list[str]:
+def printed_labels(words: Vocabulary, language: Language) -> list[str]:
     """What each column prints: "" for one that counts as the blank."""
     # wav2vec2 writes a space as a bar, and SentencePiece as a low block.
     bar = "|" if " " not in words.labels and any(map(_SPECIAL.fullmatch, words.labels)) else None
@@ -98,7 +98,7 @@ def columns(words: Vocabulary, language: Language) -> Columns:
     """How to add up the columns for a text."""
     _check_blank(words, language)
     owners: dict[str, list[int]] = {character: [] for character in ["", *language.characters]}
-    for column, label in enumerate(readings(words, language)):
+    for column, label in enumerate(printed_labels(words, language)):
         if len(label) > 1 and not _SPECIAL.fullmatch(label):
             label = language.normalised(label)
             if label and language.could_hold(label):

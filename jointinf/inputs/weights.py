@@ -10,7 +10,7 @@ from cpmpy.expressions.core import Expression
 from jointinf.inputs.columns import column_values
 from jointinf.inputs.names import Target
 from jointinf.inputs.scopes import Scope
-from jointinf.inputs.tables import Header, Table
+from jointinf.inputs.tables import Header, Labelled
 from jointinf.inputs.unpack import UnevenRows, Unpacker
 from jointinf.labels import labels_of
 from jointinf.runtime.arrays import Floats
@@ -96,15 +96,15 @@ def _in_order(factor: Weighted, raw: Any) -> Any:
         found = Unpacker().table(raw, Target([], (), False))
     except UnevenRows:
         raise ValueError(f"The rows of the weights of {factor!r} differ in length.") from None
-    if isinstance(found, Table):
+    if isinstance(found, Labelled):
         # A dict comes out with its keys last, as columns, but in weights[a][b] they are the first argument's.
         first = max(0, len(found.axes) - len(scope.sizes))
         for depth in range(min(_dict_depth(raw), len(scope.sizes))):
             found = found.move(len(found.axes) - 1, first + depth)
         if scope.shape and len(found.axes) > len(scope.sizes):
             found = _by_place(factor, found)
-    if not isinstance(found, Table) or not len(scope) or len(found.axes) < len(scope.sizes):
-        return found.numbers if isinstance(found, Table) else found
+    if not isinstance(found, Labelled) or not len(scope) or len(found.axes) < len(scope.sizes):
+        return found.numbers if isinstance(found, Labelled) else found
     moved, positional = False, False
     for axis, (members, size) in enumerate(zip(scope.arguments, scope.sizes, strict=True), -len(scope.sizes)):
         if not isinstance(names := found.axes[axis], list):
@@ -124,7 +124,7 @@ def _dict_depth(raw: Any) -> int:
     return 1 + _dict_depth(next(iter(raw.values()))) if isinstance(raw, dict) and raw else 0
 
 
-def _by_place(factor: Weighted, table: Table) -> Table:
+def _by_place(factor: Weighted, table: Labelled) -> Labelled:
     """Rows that are called after the variables of an argument belong to those variables' places."""
     scope, axis = factor.scope, -1 - len(factor.scope.sizes)
     rows = [str(label) for label in table.axes[axis] or ()]

@@ -98,13 +98,13 @@ class Box:
             waiting.discard(position := queue.popleft())
             for variable in self._scopes[position]:
                 if low[variable] < high[variable]:
-                    cuts = narrow(constraints[position], low, high, lower)
+                    narrowed = narrow(constraints[position], low, high, lower)
                     break
             else:
-                cuts = () if holds(constraints[position], low, lower) else None
-            if cuts is None:
+                narrowed = () if holds(constraints[position], low, lower) else None
+            if narrowed is None:
                 return Broken(position)
-            for variable, least, most in cuts:
+            for variable, least, most in narrowed:
                 least, most = max(least, low[variable]), min(most, high[variable])
                 if least > most:
                     return Broken(position)
@@ -112,7 +112,7 @@ class Box:
                     continue
                 self._trail.append((variable, low[variable], high[variable]))
                 low[variable], high[variable] = least, most
-                # Following every small cut would take a billion rounds over x < y < x on wide domains.
+                # Following every small change would take a billion rounds over x < y < x on wide domains.
                 if 8 * (most - least) <= 7 * width:
                     woken = [other for other in self._uses[variable] if other not in waiting]
                     waiting.update(woken)

@@ -18,7 +18,7 @@ from jointinf.model import functions, global_constraints
 from jointinf.model.builder import Builder, Sum, Test, Truth, is_variable, of
 from jointinf.model.form import AllDifferent, Linear
 from jointinf.model.private import Negation, Variable, negated
-from jointinf.model.scan import children, is_plain
+from jointinf.model.scan import all_integers, children
 
 _RANGES = {"==": (0, 0), "!=": (0, 0), "<=": (None, 0), "<": (None, -1), ">=": (0, None), ">": (1, None)}
 # Unions that are written in place would be built anew for each of a model's expressions.
@@ -58,7 +58,7 @@ class Translator:
     def _require_comparison(self, expr: Any, positive: bool, unless: Sequence[Truth]) -> None:
         out, (left, right) = self.out, expr.args
         entry = positive and isinstance(left, Element) and _is_integer(right)
-        if entry and id(left) not in self._values and not is_plain(left.args[0]):
+        if entry and id(left) not in self._values and not all_integers(left.args[0]):
             self._require_entry(expr, unless)
             return
         test, guards = self._compare(expr)
@@ -207,7 +207,7 @@ class Translator:
 
     def _element(self, array: Any, indices: list[Sum]) -> Sum:
         out = self.out
-        if len(indices) == 1 and is_plain(array):
+        if len(indices) == 1 and all_integers(array):
             table = tuple(array.tolist() if isinstance(array, np.ndarray) else array)
             if found := functions.tabulate(out, functions.Entry(table), indices):
                 return found

@@ -21,11 +21,11 @@ from jointinf.model.form import (
     Terms,
 )
 
-Cuts: TypeAlias = Sequence[tuple[int, int, int]] | None
+Narrowed: TypeAlias = Sequence[tuple[int, int, int]] | None
 """(variable, low, high): bounds that every solution keeps. None if there is no solution."""
 
 
-def narrow(constraint: Constraint, low: Sequence[int], high: Sequence[int], lower: Sequence[int]) -> Cuts:
+def narrow(constraint: Constraint, low: Sequence[int], high: Sequence[int], lower: Sequence[int]) -> Narrowed:
     """What follows if each variable lies in `low..high`. `lower` is the model's own lower bounds."""
     match constraint:
         case Clause():
@@ -38,8 +38,8 @@ def narrow(constraint: Constraint, low: Sequence[int], high: Sequence[int], lowe
             a, b, result = constraint.scope
             corners = [x * y for x in (low[a], high[a]) for y in (low[b], high[b])]
             factors = [(v, low[other]) for v, other in ((a, b), (b, a)) if low[other] == high[other] != 0]
-            cuts = [_divided(v, factor, low[result], high[result]) for v, factor in factors]
-            return [(result, min(corners), max(corners)), *cuts]
+            narrowed = [_divided(v, factor, low[result], high[result]) for v, factor in factors]
+            return [(result, min(corners), max(corners)), *narrowed]
         case Table():
             *start, last = constraint.scope
             if any(low[v] < high[v] for v in start):
@@ -54,19 +54,19 @@ def narrow(constraint: Constraint, low: Sequence[int], high: Sequence[int], lowe
             assert_never(constraint)
 
 
-def _apart(scope: Sequence[int], exempt: Container[int], low: Sequence[int], high: Sequence[int]) -> Cuts:
+def _apart(scope: Sequence[int], exempt: Container[int], low: Sequence[int], high: Sequence[int]) -> Narrowed:
     taken = [low[v] for v in scope if low[v] == high[v] and low[v] not in exempt]
     return () if len(set(taken)) == len(taken) else None
 
 
-def _native(native: Native, low: Sequence[int], high: Sequence[int]) -> Cuts:
+def _native(native: Native, low: Sequence[int], high: Sequence[int]) -> Narrowed:
     if native.kind != "inverse":
         return () if native.kind == "cumulative" else _apart(native.scope, native.exempt, low, high)
     n = len(native.scope) // 2
-    cuts = [(v, 0, n - 1) for v in native.scope]
+    narrowed = [(v, 0, n - 1) for v in native.scope]
     for one, other in permutations([native.scope[:n], native.scope[n:]]):
-        cuts += [(other[low[v]], at, at) for at, v in enumerate(one) if 0 <= low[v] == high[v] < n]
-    return cuts
+        narrowed += [(other[low[v]], at, at) for at, v in enumerate(one) if 0 <= low[v] == high[v] < n]
+    return narrowed
 
 
 def _possible(
@@ -80,11 +80,11 @@ def _possible(
     ]
 
 
-def _one_of(options: list[tuple[int, int, int]]) -> Cuts:
+def _one_of(options: list[tuple[int, int, int]]) -> Narrowed:
     return () if len(options) > 1 else options or None
 
 
-def _linear(linear: Linear, low: Sequence[int], high: Sequence[int], lower: Sequence[int]) -> Cuts:
+def _linear(linear: Linear, low: Sequence[int], high: Sequence[int], lower: Sequence[int]) -> Narrowed:
     least = most = 0
     for v, weight in linear.terms:
         if isinstance(weight, tuple):
@@ -102,12 +102,12 @@ def _linear(linear: Linear, low: Sequence[int], high: Sequence[int], lower: Sequ
     unknown = tuple([term for term in linear.terms if low[term[0]] < high[term[0]]])
     if linear.modulus:
         return _congruent(linear, unknown, least, low, high)
-    cuts = []
+    narrowed = []
     for v, weight in unknown:
         if weight and isinstance(weight, int):
             smallest, largest = sorted((weight * low[v], weight * high[v]))
-            cuts.append(_divided(v, weight, linear.low - most + largest, linear.high - least + smallest))
-    return cuts
+            narrowed.append(_divided(v, weight, linear.low - most + largest, linear.high - least + smallest))
+    return narrowed
 
 
 def _can_pass(linear: Linear, least: int, most: int) -> bool:
@@ -120,7 +120,7 @@ def _can_pass(linear: Linear, least: int, most: int) -> bool:
     return least <= linear.high and most >= linear.low
 
 
-def _congruent(linear: Linear, unknown: Terms, least: int, low: Sequence[int], high: Sequence[int]) -> Cuts:
+def _congruent(linear: Linear, unknown: Terms, least: int, low: Sequence[int], high: Sequence[int]) -> Narrowed:
     """With one unknown, its first and last values that give the remainder."""
     (v, weight), *others = unknown
     if others or isinstance(weight, tuple):

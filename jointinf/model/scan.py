@@ -48,7 +48,7 @@ def children(expr: Any) -> list[Any]:
     return found
 
 
-def is_plain(array: Any) -> bool:
+def all_integers(array: Any) -> bool:
     """Whether a list or array holds nothing but integers. A look-up table may be long, and used at every place."""
     if isinstance(array, np.ndarray):
         return array.dtype.kind in "iub" or set(map(type, array.ravel().tolist())) <= _PLAIN

@@ -27,7 +27,7 @@ from jointinf.text import Text
 TEXT_LENGTH = 160
 
 
-class Texts(Sequence[str]):
+class _Descriptions(Sequence[str]):
     """The user's constraints as short lines of text, written only when a message needs them."""
 
     def __init__(self, constraints: list[Any]) -> None:
@@ -85,12 +85,12 @@ def snapshot(
     not among `scored`, or is named in `spelt`.
     """
     check_model(model)
-    statements, texts, scanner, deep = _scan(model.constraints, factors)
+    statements, descriptions, scanner, deep = _scan(model.constraints, factors)
     listed = [member for member in scored if isinstance(member, Text)]
-    strings, own = _strings(listed, scanner.variables), set(scanner.variables)
-    if unscored := [text for text in strings if text.name in spelt or text not in listed]:
+    texts, own = _texts(listed, scanner.variables), set(scanner.variables)
+    if unscored := [text for text in texts if text.name in spelt or text not in listed]:
         spelling = [_spelling(text) for text in unscored]
-        statements, texts, scanner, deep = _scan([model.constraints, spelling], factors)
+        statements, descriptions, scanner, deep = _scan([model.constraints, spelling], factors)
     plain = [member for member in scored if not isinstance(member, Text)] if listed else scored
     variables, n_scorable = _ordered(plain, scanner.variables, also_scorable, slotless)
     _check_sizes(variables, n_scorable, factors)
@@ -98,7 +98,7 @@ def snapshot(
     out = Builder([(variable.lb, variable.ub) for variable in variables], n_scorable)
     numbers = {id(scanner.variables.get(v.name, v)): of(number) for number, v in enumerate(variables)}
     translator, places = Translator(out, numbers), []
-    with _naming(texts, lambda: out.source.origin):
+    with _naming(descriptions, lambda: out.source.origin):
         for origin, statement in enumerate(statements):
             out.begin(origin)
             for part in deep[origin]:
@@ -110,8 +110,9 @@ def snapshot(
                 translator.require(statement)
     names = [variable.name for variable in variables]
     domains = tuple(out.lower), tuple(out.upper), tuple(out.listed)
-    rules = Rules(*domains, n_scorable, len(variables), tuple(out.constraints), tuple(out.sources), names, texts)
-    catalogue = Catalogue(variables, strings)
+    constraints, sources = tuple(out.constraints), tuple(out.sources)
+    rules = Rules(*domains, n_scorable, len(variables), constraints, sources, names, descriptions)
+    catalogue = Catalogue(variables, texts)
     for labels, members in filter(None, [getattr(statement, RULED, None) for statement in statements]):
         catalogue.ruled.setdefault(labels, set()).update(catalogue.find(members) or ())
     for text in unscored:
@@ -120,7 +121,7 @@ def snapshot(
     return Snapshot(rules, catalogue, factors, places)
 
 
-def _strings(listed: list[Text], variables: dict[str, Any]) -> list[Text]:
+def _texts(listed: list[Text], variables: dict[str, Any]) -> list[Text]:
     """The listed texts, and then the others that own a variable."""
     found: dict[str, Text] = {}
     for at, text in enumerate([*listed, *filter(None, map(owner, variables.values()))]):
@@ -157,11 +158,11 @@ def model_variables(model: Any, factors: tuple[Factor, ...]) -> list[Any]:
     return list(_scan(model.constraints, factors)[2].variables.values())
 
 
-def _scan(nested: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, Scanner, list[list[Any]]]:
+def _scan(nested: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], _Descriptions, Scanner, list[list[Any]]]:
     constraints = list(_statements(nested))
-    texts, scanner = Texts([*constraints, *factors]), Scanner()
+    descriptions, scanner = _Descriptions([*constraints, *factors]), Scanner()
     deep: list[list[Any]] = []
-    with _naming(texts, deep.__len__):
+    with _naming(descriptions, deep.__len__):
         for constraint in constraints:
             if isinstance(constraint, Factor):
                 raise TypeError("is a factor, which is no part of the model. Pass it in factors=[...].")
@@ -170,7 +171,7 @@ def _scan(nested: Any, factors: tuple[Factor, ...]) -> tuple[list[Any], Texts, S
             deep.append(scanner.scan(constraint))
         for factor in factors:
             deep.append([part for argument in factor.scope.arguments for x in argument for part in scanner.scan(x)])
-    return [*constraints, *factors], texts, scanner, deep
+    return [*constraints, *factors], descriptions, scanner, deep
 
 
 def _statements(nested: Any) -> Iterator[Any]:
@@ -185,15 +186,15 @@ def _statements(nested: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _naming(texts: Texts, origin: Callable[[], int]) -> Iterator[None]:
+def _naming(descriptions: _Descriptions, origin: Callable[[], int]) -> Iterator[None]:
     """Start an error with the constraint that caused it, whose position `origin` tells."""
     try:
         yield
     except (TooLargeError, TypeError) as error:
-        raise type(error)(f"The constraint `{texts[origin()]}` {error}") from None
+        raise type(error)(f"The constraint `{descriptions[origin()]}` {error}") from None
     except RecursionError:
         raise TooLargeError(
-            f"The constraint `{texts[origin()]}` has arguments nested too deeply for CPMpy to decompose, "
+            f"The constraint `{descriptions[origin()]}` has arguments nested too deeply for CPMpy to decompose, "
             "so no backend takes it. Name parts of them with variables."
         ) from None
 

@@ -25,8 +25,8 @@ _WIRINGS: WeakKeyDictionary[Problem, dict[Any, Wiring]] = WeakKeyDictionary()
 """A training loop makes the same call at each step."""
 
 
-class Share(NamedTuple):
-    """A group: so many items in a row, with one problem."""
+class SubBatch(NamedTuple):
+    """Consecutive items that have the same problem."""
 
     wiring: Wiring
     n_items: int
@@ -34,10 +34,10 @@ class Share(NamedTuple):
 
 
 class Work(NamedTuple):
-    """A checked call. The heads hold the rows of each group in turn."""
+    """A checked call. The heads hold the rows of each sub-batch in turn."""
 
     heads: list[Head]
-    shares: list[Share]
+    sub_batches: list[SubBatch]
     weights: Any
     n_items: int
     complain: Callable[[], None]
@@ -64,22 +64,22 @@ def whole(problem: Problem, heads: list[Head], given: Any, weights: Any) -> Work
     if key is not None:
         # The tables' shapes may follow the number of items, and are checked in each call.
         key = heads[0].numbers.shape[1:], heads[0].values, *(weights or ())
-    if (share := _repeated(known.get(key), heads[0], given)) is None:
+    if (sub := _repeated(known.get(key), heads[0], given)) is None:
         evidence = read()
         wiring = known.get(key) or wired(problem, heads, evidence, weights)
         if key is not None:
             known[key] = wiring
         if type(given) is dict and len(given) == 1 and evidence.given is not None and (identity := _identity(*given)):
             wiring.numbers[identity] = evidence.given.variables.item(0)
-        share = Share(wiring, len(evidence), evidence.given)
+        sub = SubBatch(wiring, len(evidence), evidence.given)
         heads = [_as_read(head, wire.variables, evidence) for head, wire in zip(heads, wiring.wires, strict=True)]
-    for head, wire in zip(heads, share.wiring.wires, strict=True):
+    for head, wire in zip(heads, sub.wiring.wires, strict=True):
         _check_labels(head, wire.boolean)
-    shares, rules = [share] if share.n_items else [], share.wiring.pipeline.rules
-    return Work(heads, shares, weights, share.n_items, lambda: read().check(rules))
+    sub_batches, rules = [sub] if sub.n_items else [], sub.wiring.pipeline.rules
+    return Work(heads, sub_batches, weights, sub.n_items, lambda: read().check(rules))
 
 
-def _repeated(wiring: Wiring | None, head: Head, given: Any) -> Share | None:
+def _repeated(wiring: Wiring | None, head: Head, given: Any) -> SubBatch | None:
     """A plain call like an earlier one, without the reader, which takes as long as a small model's sweep.
 
     None leaves any doubt to the reader: it words the errors. Logits that are all positive may be probabilities.
@@ -88,7 +88,7 @@ def _repeated(wiring: Wiring | None, head: Head, given: Any) -> Share | None:
         return None
     n = len(head.numbers)
     if given is None:
-        return Share(wiring, n, None)
+        return SubBatch(wiring, n, None)
     if type(given) is not dict or len(given) != 1:
         return None
     ((variable, tensor),) = given.items()
@@ -96,7 +96,7 @@ def _repeated(wiring: Wiring | None, head: Head, given: Any) -> Share | None:
     if number is None or type(tensor) is not Tensor or tensor.dtype is not int64 or tensor.shape != (n,):
         return None
     facts = plain_given(rules, number, numbers_of(tensor))
-    return None if facts is None else Share(wiring, n, facts)
+    return None if facts is None else SubBatch(wiring, n, facts)
 
 
 def _identity(variable: Any) -> tuple[str, int, int] | None:
@@ -124,7 +124,7 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
     if observed is not None:
         observed = packed(place_mask(observed, "observed", shape + head.numbers.shape[2 : observed.ndim]))
     sizes, counts = np.unique(lengths.take(order), return_counts=True)
-    key, options, shares, readers = _key(heads, weights), _options(given, weights), list[Share](), []
+    key, options, sub_batches, readers = _key(heads, weights), _options(given, weights), list[SubBatch](), []
     items, row = order.tolist(), 0
 
     def read(problem: Problem, indices: list[int], rows: slice) -> Evidence:
@@ -150,18 +150,18 @@ def padded(build: Callable[[int], Problem], heads: list[Head], given: Any, weigh
             evidence = read(*readers[-1])
             wiring = known[length, key] = wiring or wired(problem, heads, evidence, weights)
             facts = evidence.given
-        shares.append(Share(wiring, count, facts))
+        sub_batches.append(SubBatch(wiring, count, facts))
 
     def complain() -> None:
         for problem, *rest in readers:
             read(problem, *rest).check(inner_parts(problem)[1].rules)  # type: ignore[arg-type]
 
     labels = head.labels
-    if labels is not None and shares:
-        _check_labels(head, shares[-1].wiring.wires[0].boolean)
+    if labels is not None and sub_batches:
+        _check_labels(head, sub_batches[-1].wiring.wires[0].boolean)
         labels = packed(labels)
     head = head._replace(numbers=numbers, observed=observed, labels=labels)
-    return Work([head], shares, weights, shape[0], complain, order, kept)
+    return Work([head], sub_batches, weights, shape[0], complain, order, kept)
 
 
 def _read(reader: Reader, scores: Any, options: Options) -> Evidence:

@@ -29,7 +29,7 @@ class Wire(NamedTuple):
     """The slots that have no column."""
 
 
-class Tie(NamedTuple):
+class FactorWire(NamedTuple):
     """For one factor that has places."""
 
     factor: Factor
@@ -43,7 +43,7 @@ class Tie(NamedTuple):
 class Wiring(NamedTuple):
     pipeline: Pipeline
     wires: list[Wire]
-    ties: list[Tie]
+    factor_wires: list[FactorWire]
     observed: Bools
     """For one item: the scorable variables that have logits or weights."""
     gaps: bool
@@ -55,7 +55,7 @@ class Wiring(NamedTuple):
 def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any) -> Wiring:
     """`evidence` is what the problem's reader made of the heads and `weights`."""
     pipeline, blocks = inner_parts(problem)[1], iter(evidence.blocks)
-    rules, wires, ties = pipeline.lowered, [], []
+    rules, wires, factor_wires = pipeline.lowered, [], []
     observed = np.zeros((1, rules.n_scorable), dtype=bool)
     for head in heads:
         # A head has one block for each domain among its variables.
@@ -76,7 +76,9 @@ def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any)
             )
         if pipeline.factors is not None and len(places := pipeline.factors.places[at]):
             shape = *factor.scope.shape, *factor.scope.sizes
-            ties.append(Tie(factor, key, pipeline.factors.slots(places), shape, math.prod(factor.scope.shape)))
+            factor_wires.append(
+                FactorWire(factor, key, pipeline.factors.slots(places), shape, math.prod(factor.scope.shape))
+            )
             observed[:, places] = True
     fixed = observed.copy()
     if evidence.given is not None:
@@ -86,7 +88,7 @@ def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any)
             f"{rules.names[int(fixed.argmin())]} has no logits. Add a pair for it, or leave it out of the variables in "
             "compile(model, variables)."
         )
-    return Wiring(pipeline, wires, ties, observed, gaps, {})
+    return Wiring(pipeline, wires, factor_wires, observed, gaps, {})
 
 
 def _wire(rules: Rules, blocks: list[Block], n_rows: int) -> Wire:

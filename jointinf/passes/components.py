@@ -31,8 +31,8 @@ class Family:
         slots: Ints = self.whole.starts[self.scorable[:, owners]] + np.arange(len(owners)) - self.rules.starts[owners]
         return slots
 
-    def share(self, batch: Batch) -> Batch:
-        """The family's share of a batch: an item for each item and part, the parts running fastest."""
+    def batch(self, batch: Batch) -> Batch:
+        """A batch in terms of `rules`: an item for each of its items and each part, the parts running fastest."""
         whole, rules, n = self.whole, self.rules, len(batch) * len(self.variables)
         given = None
         if batch.given is not None:
@@ -49,11 +49,11 @@ class Family:
         return Batch(costs, observed.reshape(shape), best.reshape(shape), peaks.reshape(shape), given)
 
     def put_values(self, whole: Ints, own: Ints) -> None:
-        """The inverse of `share`, for solutions."""
+        """The inverse of `batch`, for solutions."""
         whole[:, self.variables] = own.reshape(len(whole), *self.variables.shape)
 
     def put_slots(self, whole: Floats, own: Floats) -> None:
-        """The inverse of `share`, for a number on each slot."""
+        """The inverse of `batch`, for a number on each slot."""
         whole[:, self.slots] = own.reshape(len(whole), *self.slots.shape)
 
 

@@ -27,7 +27,7 @@ LARGEST_BASE = 64
 """A larger ratio between two weights of a sum is more likely a gap between places than a base."""
 
 
-class _Spelling(NamedTuple):
+class _Places(NamedTuple):
     """The digits of some variables."""
 
     lowest: Ints
@@ -63,19 +63,19 @@ class Digits:
         """The original variable of each digit."""
         return np.arange(self.original.n_user).repeat(np.diff(self.firsts))
 
-    def spelling(self, variables: Ints) -> _Spelling:
+    def places(self, variables: Ints) -> _Places:
         columns, digits = spread(self.firsts, variables)
         starts, lowest = self.rules.starts, self.original.lowest[variables]
         sizes = starts[digits + 1] - starts[digits]
-        return _Spelling(lowest, digits, columns, self.worths[digits], sizes, starts[digits], spread(starts, digits)[1])
+        return _Places(lowest, digits, columns, self.worths[digits], sizes, starts[digits], spread(starts, digits)[1])
 
     def batch(self, batch: Batch) -> Batch:
         """A batch in terms of the digits."""
         given, n_scorable = batch.given, self.original.n_scorable
         if given is not None:
-            spelling = self.spelling(given.variables)
-            values = spelling.offsets(given) + self.rules.lowest[spelling.digits]
-            given = Given(spelling.digits, values, given.known.take(spelling.columns, 1))
+            places = self.places(given.variables)
+            values = places.offsets(given) + self.rules.lowest[places.digits]
+            given = Given(places.digits, values, given.known.take(places.columns, 1))
         wide = Batch.free(self.rules, len(batch), given)
         wide.costs[:, : self.original.n_slots] = batch.costs
         wide.observed[:, :n_scorable], wide.best[:, :n_scorable] = batch.observed, batch.best
@@ -98,7 +98,7 @@ class InDigits(Engine):
 
     def __init__(self, digits: Digits, sweep: Engine) -> None:
         self.rules, self.traits, self._digits, self._sweep = digits.original, sweep.traits, digits, sweep
-        self._spelling = lru_cache(8)(lambda variables: digits.spelling(np.array(variables)))
+        self._places = lru_cache(8)(lambda variables: digits.places(np.array(variables)))
 
     def describe(self) -> list[str]:
         return self._sweep.describe()
@@ -124,12 +124,12 @@ class InDigits(Engine):
             wide = digits.batch(batch)
         else:
             # A label on the whole, as in training, is quicker to write as observed digits that have one value each.
-            wide, spelling = (
+            wide, places = (
                 digits.batch(Batch(batch.costs, batch.observed, batch.best, batch.peaks)),
-                self._spelling(variables),
+                self._places(variables),
             )
-            wide.costs[:, spelling.slots], wide.observed[:, spelling.digits] = math.inf, True
-            wide.costs[np.arange(len(batch))[:, None], spelling.offsets(given) + spelling.starts] = 0
+            wide.costs[:, places.slots], wide.observed[:, places.digits] = math.inf, True
+            wide.costs[np.arange(len(batch))[:, None], places.offsets(given) + places.starts] = 0
         totals, shares = self._sweep.weigh(wide, marginals)
         return totals, shares[:, : self.rules.n_slots]
 

@@ -16,7 +16,7 @@ from jointinf.results.results import Results
 from jointinf.runtime.arrays import Floats
 from jointinf.runtime.lazy import Lazy
 
-Listed: TypeAlias = dict[str, dict[int, float]]
+CandidateShares: TypeAlias = dict[str, dict[int, float]]
 """By name, the share of each value of the variables that have candidates."""
 
 MAX_MARGINALS = 200_000_000
@@ -36,7 +36,7 @@ class Posteriors:
         best: Results,
         log_evidence: Floats,
         shares: Callable[[], Floats],
-        listed: Sequence[Listed] = (),
+        listed: Sequence[CandidateShares] = (),
     ) -> None:
         self._listed = listed
         self._rules, self._catalogue, self._shares = rules, catalogue, Lazy(shares)

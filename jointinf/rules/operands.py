@@ -62,7 +62,7 @@ def regular(members: list[Any], moves: Moves, accepting: list[int], says: str) -
     return rule
 
 
-def with_labels(rule: Any, members: list[Any], labels: Labels) -> Any:
+def keeping_labels(rule: Any, members: list[Any], labels: Labels) -> Any:
     """The rule, which remembers its labels, so that scores that have them in another order are refused."""
     if plain := [member for member in members if isinstance(member, Variable) and labels_of(member) is None]:
         setattr(rule, RULED, (labels, plain))

@@ -10,7 +10,7 @@ from cpmpy.expressions.utils import get_bounds
 from jointinf.automata.regex import dfa
 from jointinf.automata.syntax import Regex
 from jointinf.labels import Labels, labels_of
-from jointinf.rules.operands import expressions, labelled_row, regular, row, with_labels
+from jointinf.rules.operands import expressions, keeping_labels, labelled_row, regular, row
 
 LISTED_MOVES = 60_000
 """An automaton with more moves than this reads groups of values that behave alike, not the values themselves."""
@@ -41,7 +41,7 @@ def pattern(chars: Any, regex: Regex, labels: Labels | Iterable[str] | Mapping[A
     at, value = np.nonzero(table >= 0)
     moves = list(zip(at.tolist(), value.tolist(), table[at, value].tolist(), strict=True))
     says = f"the pattern {getattr(regex, 'pattern', regex)}"
-    return with_labels(regular(members, moves, np.flatnonzero(accepting).tolist(), says), places, labels)
+    return keeping_labels(regular(members, moves, np.flatnonzero(accepting).tolist(), says), places, labels)
 
 
 def contiguous(tags: Any, value: int | str) -> Any:

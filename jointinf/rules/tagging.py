@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from jointinf.labels import Labels
-from jointinf.rules.operands import Moves, labelled_row, regular, with_labels
+from jointinf.rules.operands import Moves, keeping_labels, labelled_row, regular
 
 
 class Scheme(NamedTuple):
@@ -55,7 +55,7 @@ def bio(tags: Any, labels: Labels | Iterable[str] | Mapping[Any, str], scheme: s
     labels = Labels(labels)
     moves, accepting = _automaton(labels, name)
     members = labelled_row(tags, labels, "bio")
-    return with_labels(regular(members, moves, accepting, f"{name} order: {_SCHEMES[name].says}"), members, labels)
+    return keeping_labels(regular(members, moves, accepting, f"{name} order: {_SCHEMES[name].says}"), members, labels)
 
 
 @lru_cache(maxsize=16)

@@ -5,7 +5,7 @@ from typing import Any
 
 from jointinf.frames import Frames
 from jointinf.search.strings.decoder import Decoder
-from jointinf.search.strings.listed import Listed
+from jointinf.search.strings.listed import NBest
 from jointinf.search.strings.stream import StringStream
 from jointinf.text import Text
 
@@ -16,7 +16,7 @@ def strings(text: Text, scores: Any, item: int | None = None) -> StringStream:
     if isinstance(scores, Frames):
         return Decoder(text, scores, where)
     if isinstance(scores, Mapping):
-        return Listed(text, scores, where)
+        return NBest(text, scores, where)
     first, advice = scores[0] if isinstance(scores, list | tuple) and scores else None, ""
     if isinstance(first, Frames | Mapping):
         advice = " For several lines, use solve_batch."

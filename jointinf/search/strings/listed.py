@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jointinf.text import Text
 
 
-class Listed(StringStream):
+class NBest(StringStream):
     """Strings that are equal once normalised add up. One that is not listed is impossible."""
 
     def __init__(self, text: "Text", row: Mapping[Any, Any], where: str) -> None:

@@ -13,7 +13,7 @@ from jointinf.model.spelling import number_of
 from jointinf.runtime.logspace import log_rest
 from jointinf.search.strings.decoder import TURNS
 from jointinf.search.strings.entry import strings
-from jointinf.search.strings.listed import Listed, allowed
+from jointinf.search.strings.listed import NBest, allowed
 from jointinf.search.strings.stream import WORK, ScoredString, StringStream
 from jointinf.text import Text
 
@@ -33,7 +33,7 @@ def picked(text: Text, candidate: ScoredString, greedy: str, scores: Any, rank: 
     """A string as a result tells it. `greedy` is what the recogniser reads without the rules."""
     if greedy == candidate.string:
         return Pick(text.name, *candidate)
-    prob = math.exp(Listed(text, scores, "").likelihood(greedy)) if isinstance(scores, Mapping) else math.nan
+    prob = math.exp(NBest(text, scores, "").likelihood(greedy)) if isinstance(scores, Mapping) else math.nan
     return Pick(text.name, *candidate, greedy, prob, rank)
 
 
@@ -55,7 +55,7 @@ class Strings(Menu):
 
     def _only(self, string: str) -> StringStream:
         """The stream of a given string: that one, if the rules and the scores allow it."""
-        stream = Listed(self.text, {string: 1.0}, self.name)
+        stream = NBest(self.text, {string: 1.0}, self.name)
         # An answer need not read as itself in print: "1234.50" is what "1.234,50" counts as.
         stream.found = stream.found or allowed(self.text, {string: 1.0})
         self.text_allows = bool(stream.found)

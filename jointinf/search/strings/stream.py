@@ -24,7 +24,7 @@ class ScoredString(NamedTuple):
         return self.log_likelihood - self.penalty
 
 
-class Outcome(NamedTuple):
+class BestString(NamedTuple):
     """The end of a search for the best string."""
 
     status: Literal["optimal", "feasible", "infeasible", "unknown"]
@@ -79,15 +79,15 @@ class StringStream(ABC):
     def why_empty(self) -> str:
         """For a stream that has proved to hold no string: why, and what to do."""
 
-    def best(self, deadline: Deadline, work: float = WORK) -> Outcome:
+    def best(self, deadline: Deadline, work: float = WORK) -> BestString:
         """The best string, or the best that can be had."""
         guess = None if self.extend(1, deadline, work) else self.guess(deadline, work)
         if self.found:
-            return Outcome("optimal", self.found[0])
+            return BestString("optimal", self.found[0])
         if guess is None:
-            return Outcome("infeasible" if self.bound == -math.inf else "unknown")
+            return BestString("infeasible" if self.bound == -math.inf else "unknown")
         gap = self.bound - guess.score
-        return Outcome("feasible", guess, gap) if gap > 0 else Outcome("optimal", guess)
+        return BestString("feasible", guess, gap) if gap > 0 else BestString("optimal", guess)
 
     def posterior(
         self, best: ScoredString, tolerance: float, deadline: Deadline, work: float = WORK
