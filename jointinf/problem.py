@@ -169,7 +169,7 @@ class Problem:
                 # Planning comes off the time limit too.
                 compiled.pipeline.engine  # noqa: B018
             goal = goal.after(time.perf_counter() - start)
-        return compiled, evidence, goal, context.speaking(evidence)
+        return compiled, evidence, goal, context.labelled(evidence)
 
     def solve(self, probs: Any, **options: Unpack[Options]) -> Result:
         """The most likely assignment that obeys the rules."""

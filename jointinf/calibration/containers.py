@@ -1,4 +1,4 @@
-"""Take the logits and their columns' names out of a container, and put calibrated logits back in its like."""
+"""Take the logits and their columns' names out of a container, and put calibrated logits in one of its kind."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -27,10 +27,10 @@ class Budget(NamedTuple):
     layer: int
     """For one layer."""
     total: int
-    """For all layers together that are the largest so far, or larger than `steady` and unlike any before."""
+    """For the sum over the layers that count: new ones that are the largest so far, or larger than `steady`."""
     steady: int = 0
     bits: float = HOPELESS_BITS
-    """An order is tried only if the estimate of its widest layer has no more."""
+    """An order is tried only if the log2 of its estimated width is at most this."""
     orders: int = 9
     """How many orders to rate."""
 

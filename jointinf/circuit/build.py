@@ -19,7 +19,7 @@ ATTEMPTS = 2
 """The estimate that ranks the orders is rough, so the runner-up gets a try too."""
 
 UNROLLED = 8
-"""Up to this many automata may give up their own order, one at a time, for a circuit to fit."""
+"""An automaton fixes the order of its variables. If no order fits, up to this many are unrolled into tables."""
 
 LONG_TABLE = 3_000
 """Shorter tables fit any budget."""

@@ -43,7 +43,7 @@ def decay(costs: Any, masses: Any) -> None:
 
 @Kernel
 def load(costs: Any, leaves: Any, scales: Any) -> None:
-    """Copy each item's costs into its column. One that is too steep makes the item's last scale 0."""
+    """Transpose each item's costs into its column. A cost past `STEEP` flags the item, by a last scale of 0."""
     for slot in lanes(0, len(leaves)):
         for item in range(len(costs)):
             leaves[slot, item] = cost = costs[item, slot]
@@ -53,7 +53,7 @@ def load(costs: Any, leaves: Any, scales: Any) -> None:
 
 @Kernel
 def unload(masses: Any, outside: Any, owners: Any, sums: Any, shares: Any) -> None:
-    """Each slot's share, from its inside and outside values.
+    """The marginals: each slot's inside value times its outside value, normalised.
 
     Every path has one value of each variable, so its slots' shares add up to 1, whatever their scale.
     """
@@ -104,7 +104,7 @@ def sweep(semiring: int, programme: Any, indices: Any, table: Any, width: int | 
 def descend(
     passes: Any, links: Any, indices: Any, table: Any, items: Any, costs: Any, offsets: Any, found: Any
 ) -> None:
-    """For some items, follow from the root the first edge that costs what its node does.
+    """Viterbi backtrace: for some items, follow from the root the first edge that costs what its node does.
 
     `table` has a column of least costs for each of `items`. If it is empty, all nodes count as free: a quick try
     at a solution of cost 0.

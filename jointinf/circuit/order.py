@@ -86,7 +86,7 @@ def line(rules: Rules, longest: int) -> list[int] | None:
 
 
 def _named(rules: Rules, constraint: Constraint) -> tuple[int, int] | None:
-    """Where a constraint makes a variable of the user's the name of an expression: it, and the one that settles it."""
+    """If a constraint says `x == f(y)` for a user's variable x, where y is a helper or f a look-up: x and y."""
     if not isinstance(constraint, Linear) or len(constraint.scope) != 2 or len(constraint.terms) != 2:
         return None
     for (name, factor), (other, weight) in permutations(constraint.terms):
@@ -100,6 +100,8 @@ def _places(order: list[int]) -> list[int]:
 
 
 class _Graph:
+    """The constraint hypergraph, with the heuristics that order its variables."""
+
     def __init__(self, rules: Rules, constraints: list[Unfoldable], longest: float = math.inf) -> None:
         """Traversals pass over the constraints with more variables than `longest`."""
         self.rules, self.constraints = rules, constraints
@@ -107,6 +109,7 @@ class _Graph:
         self.scopes = [constraint.scope for constraint in constraints]
         self.n = len(rules.lower)
         self.words = sorted({c.scope: None for c in constraints if isinstance(c, Automaton)}, key=len, reverse=True)
+        """The automata's scopes, whose own order every order must keep."""
         self.uses: list[list[int]] = [[] for _ in range(self.n)]
         for index, scope in enumerate(self.scopes):
             for variable in scope if len(scope) <= longest else ():

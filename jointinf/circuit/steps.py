@@ -149,7 +149,7 @@ def _any_true(totals: Any, otherwise: int) -> Any:
 
 
 def _all_different(domains: Sequence[range]) -> Iterator[_Turn]:
-    """The total has a bit for each value that is taken, and a value that is taken twice carries."""
+    """The total is a bit set of the values taken. A repeated value carries, which leaves too few bits set."""
     bits = {value: 1 << bit for bit, value in enumerate(set(chain(*domains)))}
     for position, domain in enumerate(domains, 1):
         yield _Turn(tuple([bits[value] for value in domain]), _no_carry, (position,))
@@ -176,12 +176,15 @@ def _multiplies(totals: Any, base: int, *facts: int) -> Any:
 
 
 def _linear(linear: Linear, domains: Sequence[range]) -> Iterator[_Turn]:
-    """The total is the partial sum above its least. Beyond any sum lie `failed`, and twice that for passed."""
+    """The total is the partial sum above its least value.
+
+    Two sentinels lie beyond any sum: `failed` for a test that has failed, and `2 * failed` for one that has passed.
+    """
     weights, excuses, modulus = dict(linear.terms), dict(linear.unless), linear.modulus
     rows = [_above_least(weights.get(position, 0), domain) for position, domain in enumerate(domains)]
     adds, least, spans, grains = zip(*rows, strict=True)
     low, high, failed = linear.low - sum(least), linear.high - sum(least), sum(spans) + 1
-    # What is still to come is a multiple of a grain, up to some most: so a sum of digits carries only its carry.
+    # The later terms add a multiple of their gcd (the grain), up to a maximum. So a sum of digits keeps only its carry.
     mosts, later_grains = (
         list(accumulate(reversed(values[1:]), combine, initial=0))[::-1]
         for values, combine in ((spans, int.__add__), (grains, math.gcd))
@@ -212,7 +215,11 @@ def _remainders(totals: Any, low: int, modulus: int, grain: int, *outcomes: int)
 
 
 def _partial_sums(totals: Any, low: int, high: int, grain: int, room: int, *outcomes: int) -> Any:
-    """From `first` to `last` more grains make the sum fit, and the least total of which that is true stands for it."""
+    """Merge the partial sums that have the same completions.
+
+    The later terms must add from `first` to `last` grains for the sum to fit. The least total with that interval stands
+    for all.
+    """
     first, last = np.maximum(-((totals - low) // grain), 0), np.minimum((high - totals) // grain, room)
     least = np.maximum(low - first * grain, (last < room) * np.maximum(high - (last + 1) * grain + 1, 0))
     return _settled(totals, least, first <= last, last - first == room, *outcomes)

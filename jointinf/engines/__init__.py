@@ -13,10 +13,11 @@ Outcomes = Generator[tuple[Ints | None, Verdict], None, None]
 """Accepted readings, best first, and last the verdict on why there are no more."""
 
 MOMENT = 0.1
+"""Seconds that a search still gets when reading the arguments has used up its time limit."""
 
 
 class Goal(NamedTuple):
-    """What an engine is to find, and the effort that it may spend."""
+    """What an engine is to find, and its limits."""
 
     unique: Bools | None = None
     """Which of the user's variables a reading must determine."""

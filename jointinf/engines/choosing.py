@@ -1,4 +1,4 @@
-"""Solve items that have choices. Each gets a model of its own, whose lists grow while their rest could win."""
+"""Solve items that have choices, by lazy enumeration: each gets a model of its own, whose menus grow on demand."""
 
 import math
 import time
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from jointinf.engines.pipeline import Pipeline
 
 STEPS, STEPS_AN_OPTION = 400, 3
-"""How far `auto` takes its own search before CP-SAT does: about as long as that would take."""
+"""The step budget of the `options` search, fixed and for each option, before CP-SAT takes over: about its own time."""
 
 LONG_LISTS, LAST_STEPS = 1500, 40_000
 """On more strings than this CP-SAT takes many seconds. So without a time limit `auto` ends after so many steps."""
@@ -42,13 +42,13 @@ NAMED_LISTS = 300
 """On more strings than this a named backend may take minutes. So without a time limit `auto` takes over."""
 
 MANY_ROWS = 6
-"""With more ordinary rows than this, taking their values one by one is a poor search."""
+"""With more observed variables than this beside the menus, enumerating their values is a poor search."""
 
 MOST_LISTED, SOME_LISTED = 2048, 512
 """Without a time limit, once an item has so many strings in all, only lists shorter than the second number grow."""
 
 COMPUTED, COMPUTING_STEPS = 16, 5_000
-"""The readings to try for smudged lines, as a number that the rules compute may not fit its pattern; and the effort."""
+"""The readings and steps that `_computed` gets. It needs several, as a computed number may not fit its pattern."""
 
 RESERVE = 0.2
 """The share of a time limit that is kept back, to find an answer among the strings that are listed."""
@@ -128,6 +128,7 @@ class Choosing:
         return self.pipeline.record(evidence, scores, answers).add([one.picks for one in found])
 
     def _engine(self, listing: Listing, item: Batch, deadline: Deadline) -> Engine:
+        """What solves one listing: the named backend, or the `options` search with CP-SAT behind it where that fits."""
         strings = sum(len(menu.rows) for menu in listing.menus if menu.open) if deadline.remaining() == math.inf else 0
         if self.pipeline.backend is not None and strings <= NAMED_LISTS:
             # If the backend cannot even load the rules in time, our own search may still find something.
@@ -148,7 +149,11 @@ class Choosing:
         return outcome if outcome.verdict.status is Status.INFEASIBLE else None
 
     def _computed(self, listing: Listing, item: Batch, seconds: float) -> list[tuple[Menu, tuple[int, ...]]]:
-        """What the rules make of the most smudged lines, once as many others as can have taken a listed string."""
+        """Values that the rules imply for texts that are too illegible for their true string to be listed.
+
+        Greedily, most legible first, each open menu is held to a listed string while the rules can still be met. The
+        others take their rest, so the solver computes their variables.
+        """
         free = [menu for menu in listing.menus if menu.open]
         if len(free) < 2:
             return []
@@ -176,7 +181,9 @@ class Choosing:
         """The accepted readings of one item, best first, and last the verdict on why there are no more.
 
         The rest of an open menu scores as its best unlisted string could, and is free of the text's rules. So a best
-        reading that takes no such rest is the true optimum, and one that does names the lists to widen.
+        reading that takes no such rest is the true optimum, and one that does names the lists to widen. Once
+        none can grow, the menus are *closed*: their rests are forbidden, and `ceiling`, the best score that was proved
+        possible, gives the answer's gap. `why` asks for the reason if there is no answer.
         """
         growing = any(menu.open for menu in menus)
         reserve = RESERVE * goal.time_limit if growing and goal.time_limit else 0.0
@@ -237,7 +244,7 @@ class Choosing:
                 return
             if short or (verdict.reason is Reason.TIME_LIMIT and any(menu.open for menu in menus)):
                 closed = not widened(short, menus, deadline)
-                # The rules may have computed what one smudged line must say, far down its list.
+                # The rules may have computed what one illegible line must say, far down its list.
                 for menu, row in [*wanted.items(), *self._computed(listing, item, reserve / 2)] if closed else ():
                     menu.add(row)
                 continue

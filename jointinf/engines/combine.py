@@ -69,7 +69,10 @@ def combined(streams: list[Stream], n_user: int) -> Outcomes:
 
 
 def _choices(streams: list[Stream], n_user: int) -> Outcomes:
-    """A choice lists (part, rank) for the parts that left their best. Each choice has one cheaper parent."""
+    """K-best over a product, by a heap. A choice lists (part, rank) for the parts that left their best reading.
+
+    Each choice is pushed by exactly one parent that costs no more, so none comes twice.
+    """
     best = np.zeros(n_user, dtype=np.int64)
     for stream in streams:
         best[stream.numbers] = stream.entries[0].values

@@ -40,7 +40,7 @@ READINGS = 50
 """The default budget where readings come one by one from the backend."""
 
 PRECISE = 1e5
-"""A circuit's total is too coarse to divide by if the best reading costs more nats than this."""
+"""If the best reading costs more nats than this, rounding in the circuit's total would swamp its posterior."""
 
 
 def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -> tuple[Record, Floats, Floats]:
@@ -90,7 +90,11 @@ def _narrowed(searches: list[Narrowing], exact: float, tolerance: float) -> tupl
 
 
 class _Part:
-    """The three ways to weigh the parts of one shape, best first. Each is built, or found too large, once."""
+    """Three ways to bound the partition function of parts of one shape. Each is built, or found too large, once.
+
+    In order of preference: a circuit counts exactly, a CNF allows the search over boxes, and any engine lists the k
+    best.
+    """
 
     def __init__(self, family: Family, backend: Backend | None) -> None:
         self.family = family

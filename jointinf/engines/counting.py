@@ -1,4 +1,4 @@
-"""What a model's circuit says of the total weight of each item's readings, whatever is observed."""
+"""Weighted model counting on a circuit, for items that differ in their *pattern*: which variables are fixed."""
 
 import math
 from contextlib import suppress

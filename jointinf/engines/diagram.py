@@ -51,10 +51,13 @@ def too_large(rules: Rules, refusal: OverBudget) -> TooLargeError:
 
 
 class Diagram(Sweep):
-    """Raises `OverBudget` if the circuit does not fit."""
+    """A sweep over the circuit of all solutions. Raises `OverBudget` if that does not fit."""
 
     def __init__(self, rules: Rules, budget: Budget, usual: int = 0) -> None:
-        """A pattern that leaves out one of the first `usual` variables may be one item's alone."""
+        """Counting needs a projection for each set of fixed variables.
+
+        A set that lacks one of the first `usual` variables may occur in one item alone, so it gets the smaller budget.
+        """
         self._layers = build(rules, budget)
         self._full = None if self._layers is None else Evaluator(rules, self._layers)
         self._projections, self._usual = lru_cache(maxsize=64)(self._projection), usual

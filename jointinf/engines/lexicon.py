@@ -36,7 +36,7 @@ FEW, BLOCK = 16, 2**15
 """So few rows are quicker to test one by one; and no more are tested together, so that a deadline loses little."""
 
 AHEAD = 16
-"""An item whose cheapest row fails tests other rows too, for so many times as long as it took to score them. So a
+"""When an item's cheapest row breaks a rule, it also tests rows ahead, for this multiple of its scoring time. So a
 batch soon scores only the rows that a selective rule leaves."""
 
 BROKEN, UNTESTED, SOUND = -1, 0, 1
@@ -91,6 +91,7 @@ class Lexicon(Engine):
         slots, firsts = np.add(rows, rules.starts[:-1], order="C").ravel(), np.arange(n + 1) * rules.n_user
         self._matrix = csr_array((np.ones(rows.size), slots, firsts), shape=(n, rules.n_slots))
         self._stock = np.arange(n), self._matrix
+        """The rows that are still scored, and their part of the matrix. Broken ones go once they are half of it."""
         self._groups, self._one_each = lru_cache(maxsize=16)(self._grouped), lru_cache(maxsize=16)(self._examples)
         most = chunk_size(4 * rows.size)
         self.rules, self.traits = rules, Traits(NAME, most, most, weighs=True)

@@ -1,4 +1,4 @@
-"""Add up the readings of items that have choices: exactly for a posterior, or within bounds for a confidence."""
+"""The partition function of items that have choices: exact for a posterior, or within bounds for a confidence."""
 
 import math
 import time
@@ -31,6 +31,7 @@ STEPS, EXACT_STEPS = 10_000, 200_000
 """The default budget of a search for bounds, and of one for a posterior."""
 
 EXACT = 1e-9
+"""Bounds that are this many nats apart count as equal."""
 
 
 class _Sum(NamedTuple):
@@ -70,6 +71,7 @@ def bounded(pipeline: Pipeline, chunk: Evidence, goal: Goal, tolerance: float) -
 def _total(
     choosing: Choosing, menus: list[Menu], item: Batch, tolerance: float, deadline: Deadline
 ) -> tuple[float, float]:
+    """Bounds on one item's log partition function, from a circuit or by enumeration, widening menus as needed."""
     tied = [menu for menu in menus if menu.variables]
     # A text that no rule mentions multiplies the sum by its own.
     parts = [menu.total(tolerance / len(menus), deadline) for menu in menus if not menu.variables]

@@ -37,7 +37,7 @@ def plan(rules: Rules, backend: Backend | None = None, weighing: bool = False) -
 
 
 def _connected(rules: Rules, weighing: bool) -> Engine:
-    """A sweep if one is quick to find; or else searches, until they have earned a closer look."""
+    """A sweep if one is quick to build; or else `auto`'s searches, which try again once their work would pay for it."""
     if weighing:
         return _counter(rules)
     attempts = Attempts(rules)

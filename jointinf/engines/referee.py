@@ -16,7 +16,7 @@ from jointinf.runtime.arrays import Bools, Ints
 
 
 class Referee:
-    """Knows the rules of one backend's model. Threads can share it."""
+    """Checks one backend's answers against its model. Threads can share it."""
 
     def __init__(self, rules: Rules, backend: str) -> None:
         self.rules, self._backend, self._completion = rules, backend, Completion(rules)
@@ -53,7 +53,7 @@ class Referee:
 
 
 class Refereed:
-    """A `Solver` that is no `Optimiser`, which checks itself, with its answers checked."""
+    """Wraps an outside `Solver` so that its answers are checked. An `Optimiser` checks its own."""
 
     def __init__(self, solver: Solver, referee: Referee) -> None:
         self._solver, self._referee = solver, referee

@@ -71,9 +71,10 @@ class Sweep(Engine):
         """
 
     def detours(self, costs: Floats, chosen: Ints, deadline: Deadline) -> Floats:
-        """For each slot, no less than the cheapest solution that uses it costs.
+        """Upper bounds on the min-marginals: for each slot, the cost of some solution that uses it.
 
-        It is exact for some slot of the cheapest solution that leaves one of the `chosen` slots.
+        The bound is exact for some slot of the cheapest solution that leaves one of the `chosen` slots, which is all
+        that k-best needs.
         """
         rules, least = self.rules, np.full(self.rules.n_slots, math.inf)
         for slot in chosen.tolist():
@@ -133,7 +134,7 @@ class Sweep(Engine):
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
         """Best max-marginal first (Yanover and Weiss): a few sweeps for each reading, however many variables.
 
-        A region's second reading takes its cheapest detour, and that slot splits the region in two.
+        A region's second reading uses the slot with the least min-marginal, and that slot splits the region in two.
         """
         rules, name, tick = self.rules, self.traits.name, count()
         base = pinned(rules, item.costs[None], Given.of(item.given))

@@ -157,7 +157,10 @@ class Reader:
 
 
 class Parsed(NamedTuple):
-    """Scores that are already in pairs, with the caller's own objects, of which a cached problem holds copies."""
+    """What the function `solve` hands to a cached problem, which holds only copies of the variables and factors.
+
+    It has the scores in pairs, and the caller's own objects for the results to name.
+    """
 
     pairs: list[Pair]
     factors: tuple[Factor, ...]

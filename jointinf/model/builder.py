@@ -13,8 +13,9 @@ LISTED_SIZE = 128
 """An unscored variable with more values than this is handled by arithmetic, not value by value."""
 
 Truth: TypeAlias = bool | Literal
-"""A literal here is never always true, nor always false."""
+"""A constant, or a literal that can be both true and false."""
 Test: TypeAlias = Truth | Linear
+"""A condition that can be posted as it is. `Builder.truth` reifies it."""
 
 
 class Sum(NamedTuple):
@@ -144,7 +145,7 @@ class Builder:
             return Sum(int(truth))
         variable, mask = truth
         table = _indicator(mask, self.size(variable))
-        # No more than two values can each add one step more than the last.
+        # Over three or more values an indicator is never linear, so `lookup` need not test for that.
         return Sum(0, ((variable, table),)) if len(table) > 2 else self.lookup(variable, table)
 
     def variable(self, value: Sum) -> int:
@@ -263,7 +264,7 @@ class Builder:
             self.add(Clause(((variable, mask ^ (2 << self.upper[variable] - self.lower[variable]) - 1), consequence)))
 
     def truth(self, test: Test) -> Truth:
-        """A literal that is true exactly when the test holds."""
+        """Reify a test: a literal that is true exactly when it holds."""
         if not isinstance(test, Linear):
             return test
 

@@ -16,7 +16,7 @@ class Broken(NamedTuple):
 
 
 def essential(rules: Rules) -> list[int]:
-    """The positions of constraints that say it all: no definition of a helper that nothing uses."""
+    """The positions of the constraints that matter: all but the definitions of helpers that nothing uses."""
     definitions = defaultdict(list)
     needed = []
     for position, source in enumerate(rules.sources):

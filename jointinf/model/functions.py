@@ -18,7 +18,10 @@ SMALL_FACTOR = 16
 
 
 def tabulate(out: Builder, function: Callable[..., int | None], args: Sequence[Sum]) -> Sum | None:
-    """A function of a few listed variables as a look-up, or None. It returns None where undefined."""
+    """A function of a few listed variables as a look-up; None if it has too many cases.
+
+    `function` returns None where it is undefined.
+    """
     scope = list(dict.fromkeys(variable for arg in args for variable, _ in arg.terms))
     if len(scope) > 3 or not all(out.listed[variable] for variable in scope):
         return None

@@ -20,7 +20,7 @@ _PAIRWISE = {
 
 
 class Arguments(Protocol):
-    """What translates the arguments and parts of a global constraint."""
+    """What this module needs of a `Translator`, which imports it."""
 
     out: Builder
 

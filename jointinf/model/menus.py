@@ -47,7 +47,7 @@ class Menu:
 
     @property
     def floored(self) -> bool:
-        """Whether each unlisted value of the one variable is a reading of its own."""
+        """Whether a `floor` on the scores makes each unlisted value of the one variable a reading of its own."""
         return self.rest > -math.inf and not self.open
 
     def row(self, key: Any) -> tuple[int, ...]:

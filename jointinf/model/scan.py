@@ -14,6 +14,7 @@ SAFE_DEPTH = 24
 """The translator recurses this far at most; deeper parts are translated from the bottom up."""
 
 _CONSTANT_TAIL = ("regular", "short_table")
+"""Globals whose arguments after the first hold no variable, and may be long."""
 _PLAIN = {int, np.int64}
 
 

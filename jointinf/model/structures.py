@@ -1,4 +1,4 @@
-"""Global constraints with a flat form of their own: tables, automata and circuits."""
+"""Global constraints with a flat form of their own: tables, automata and Hamiltonian circuits."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 

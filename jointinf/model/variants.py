@@ -20,7 +20,7 @@ WIDE = 1024
 
 
 class Variant(NamedTuple):
-    """How a call differs from one with a row over each variable's whole domain, and scores for every text."""
+    """Which flat form a call needs. The default suits full rows for all variables, and scores for every text."""
 
     sparse: bool = False
     """Whether the wide variables go without slots."""

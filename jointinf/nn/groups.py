@@ -80,9 +80,9 @@ def whole(problem: Problem, heads: list[Head], given: Any, weights: Any) -> Work
 
 
 def _repeated(wiring: Wiring | None, head: Head, given: Any) -> SubBatch | None:
-    """A plain call like an earlier one, without the reader, which takes as long as a small model's sweep.
+    """The fast path for a plain call like an earlier one: the reader takes as long as a small model's sweep.
 
-    None leaves any doubt to the reader: it words the errors. Logits that are all positive may be probabilities.
+    None leaves any doubt to the reader, which words the errors. Logits that are all positive may be probabilities.
     """
     if wiring is None or head.observed is not None or not head.numbers[:1].min(initial=0) < 0:
         return None

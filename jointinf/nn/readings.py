@@ -13,7 +13,10 @@ from jointinf.runtime.arrays import Floats, Ints
 
 
 def weigh_best(engine: Engine, batch: Batch, k: int, copies: int) -> tuple[Floats, Floats]:
-    """As `Engine.weigh`. With two copies of the items, the first also counts the readings found for the second."""
+    """As `Engine.weigh`, over the k best readings.
+
+    With two copies of the items, free and clamped, the free one also counts the readings found for the other.
+    """
     rules, n = engine.rules, len(batch) // copies
     totals, shares = np.full(len(batch), -math.inf), np.zeros(batch.costs.shape)
     for item in range(n):

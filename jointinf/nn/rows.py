@@ -88,7 +88,7 @@ class Rows:
         self.costs[1, rows, columns] = self.costs[0, rows, columns]
 
     def slopes(self) -> Floats:
-        """For each logit, the derivative of its item's value: what the rules make of a column, less what it had."""
+        """Each logit's derivative: its marginal less its softmax; with labels, the clamped less the free marginal."""
         slopes: Floats = self.shares[-1]
         slopes -= self._probs if len(self.shares) == 1 else self.shares[0]
         if self.observed is not None:

@@ -1,4 +1,4 @@
-"""Each item's value and its derivatives. A slot's share of the total is the derivative of the total's logarithm."""
+"""Each item's log partition function and its gradient, which is the marginals of the slots."""
 
 import math
 from collections.abc import Sequence
@@ -75,7 +75,10 @@ def _shared_axes(n_axes: int, shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def totals(work: Work, learnt: list[Any], k: int | None, training: bool) -> Totals:
-    """`learnt` lists the keys of the tables that need derivatives."""
+    """The forward pass, and if `training` the derivatives. `learnt` lists the keys of the tables that need them.
+
+    With labels each item is weighed in two *copies*, free and clamped to its labels, and its value is their difference.
+    """
     n, copies = work.n_items, 1 if work.heads[0].labels is None else 2
     if not work.sub_batches:
         return Totals(np.zeros(n), [None] * (len(work.heads) + len(learnt)))

@@ -41,6 +41,8 @@ class FactorWire(NamedTuple):
 
 
 class Wiring(NamedTuple):
+    """How one kind of call feeds a problem's slots. It is cached, as a training loop repeats its call."""
+
     pipeline: Pipeline
     wires: list[Wire]
     factor_wires: list[FactorWire]
@@ -49,7 +51,7 @@ class Wiring(NamedTuple):
     gaps: bool
     """Whether a variable has no logits, so that its costs must start from 0."""
     numbers: dict[Any, int]
-    """The number of each variable that a call has had as its one given."""
+    """For the fast path: the number of each variable that has been the only key of `given`."""
 
 
 def wired(problem: Problem, heads: list[Head], evidence: Evidence, weights: Any) -> Wiring:

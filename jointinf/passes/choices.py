@@ -15,7 +15,7 @@ from jointinf.runtime.arrays import Bools, Ints
 
 
 class Lister:
-    """Makes the listings of one model. They share its renumbered constraints."""
+    """Caches one model's constraints, renumbered to make room for the index variables of a `Listing`."""
 
     def __init__(self, original: Rules) -> None:
         self.original = original
@@ -29,7 +29,7 @@ class Lister:
 
 
 class Listing:
-    """`rules` is the original with `shift` scorable variables in front: first an index for each menu.
+    """One item's model: `rules` is the original with `shift` scorable variables in front, first an index for each menu.
 
     An index counts a menu's options, and its last value is the rest. Then come the digits of each variable that has
     a floor, which cost nothing: they make each of its unlisted values a reading of its own.
@@ -64,6 +64,7 @@ class Listing:
         )
 
     def _ties(self, index: int, menu: Menu) -> list[Linear]:
+        """Channelling constraints between a menu's index and its variables."""
         rest, ties = 1 << len(menu.rows), []
         for variable, values in zip(menu.variables, zip(*menu.rows, strict=True), strict=False):
             terms = (variable + self.shift, 1), (index, tuple([-value for value in (*values, values[0])]))

@@ -123,7 +123,7 @@ class InDigits(Engine):
         ):
             wide = digits.batch(batch)
         else:
-            # A label on the whole, as in training, is quicker to write as observed digits that have one value each.
+            # A given total, as in weak supervision, is quicker to write as observed digits that have one value each.
             wide, places = (
                 digits.batch(Batch(batch.costs, batch.observed, batch.best, batch.peaks)),
                 self._places(variables),

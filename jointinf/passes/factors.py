@@ -91,7 +91,7 @@ class Factors:
         return solutions.take(self.numbers, -1)
 
     def chosen(self, solutions: Ints, tables: Sequence[Floats]) -> tuple[Floats, Bools]:
-        """For each solution, the sum of its weights; and for each factor, whether some place has its first entry."""
+        """For each solution, the sum of its weights; and for each factor, whether some place takes entry 0 (false)."""
         totals, firsts = np.zeros(len(solutions)), np.zeros((len(solutions), len(tables)), dtype=bool)
         for at, (variables, table) in enumerate(zip(self.places, tables, strict=True)):
             offsets = solutions.take(variables, 1) - self.rules.lowest.take(variables)

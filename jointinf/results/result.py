@@ -95,7 +95,7 @@ class Context(NamedTuple):
     scored: Sequence[Any] = ()
     """The caller's own variable objects, where a cached catalogue may hold equal copies."""
 
-    def speaking(self, evidence: Evidence) -> "Context":
+    def labelled(self, evidence: Evidence) -> "Context":
         """The context with the labels that a call's scores bring."""
         catalogue = with_labels(self.catalogue, evidence.blocks)
         return self if catalogue is self.catalogue else self._replace(catalogue=catalogue)

@@ -1,4 +1,4 @@
-"""Memory that a thread uses again from call to call: fresh pages cost as much as a sweep over them."""
+"""A thread's scratch buffer, used again from call to call: page faults cost as much as a sweep over the pages."""
 
 import threading
 

@@ -109,7 +109,7 @@ class _Counted(Box):
 
 
 class OptionWalk:
-    """One search. It raises `spent` after `steps`; past the deadline its readings are no longer in order.
+    """One A* search. It raises `spent` after `steps`; past the deadline it dives, and its readings are out of order.
 
     Attributes:
         floor: Once the deadline has passed, the least cost that a reading may have; until then None.

@@ -23,7 +23,7 @@ Columns: TypeAlias = dict[int, Ints]
 
 
 class Stage:
-    """Some constraints on variables that are known from earlier stages, or else `sought`. With none sought, just one.
+    """One step of the evaluation: a single constraint on known variables, or a few that are solved for `sought` ones.
 
     Attributes:
         finds: The sought variables if they have at most one solution, so that later stages may use it; or else none.

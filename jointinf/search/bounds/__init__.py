@@ -1,4 +1,4 @@
-"""Searches that enclose the total weight of an item's readings between two bounds, and narrow them step by step."""
+"""Anytime weighted model counting: searches that narrow two bounds on an item's partition function."""
 
 from collections.abc import Generator
 from typing import NamedTuple

@@ -14,7 +14,7 @@ CLAUSES = 1_000_000
 """A larger encoding takes seconds to make, and the work budget would cover only a few dozen of its boxes."""
 
 PATIENCE = 200_000
-"""The work, beyond some passes over the formula, after which a reading's completions go to a solver that learns."""
+"""The work, beyond some passes over the formula, after which the kernel's DPLL leaves a reading to the SAT solver."""
 
 
 def signed(literals: Ints) -> list[int]:

@@ -1,7 +1,7 @@
 """A line's strings in order of their CTC probability, under a text's rules.
 
 A* runs on prefixes, bounded by the pattern alone, and follows the checks along its paths. A line that proves hard
-starts again under a guide that knows some of the checks, and one whose masses grow too small on logarithms.
+starts again under a guide that knows some of the checks. One whose masses would underflow starts again in log space.
 """
 
 import copy
@@ -33,7 +33,7 @@ CHECK_COST = 1_000
 """The work that one call of a user's check counts as."""
 
 HASTES = 0.03, 0.2, 1.5, 1e4
-"""The nats a step by which each further guess prefers a prefix that has got further."""
+"""For each further guess, the bonus in nats for each frame and character of a prefix: from A* to a greedy dive."""
 
 
 class Decoder(StringStream):

@@ -1,4 +1,4 @@
-"""Guides: automata that allow at least a language's strings, and whose backward tables bound the search."""
+"""Guides: automata that accept a superset of a language. Their backward tables are the heuristic of the A* search."""
 
 import math
 import sys
