@@ -6,6 +6,7 @@ from pathlib import Path
 import calls
 import candidates
 import circuits
+import cliffs
 import confidence
 import csplib
 import factors
@@ -24,7 +25,7 @@ def training(data):
 
 
 # The first suites start without Numba in this process, so that their first calls are a new user's.
-SUITES = [csplib.tuned, csplib.unseen]
+SUITES = [csplib.tuned, csplib.unseen, cliffs.cliffs]
 SUITES += [sudoku.satnet, sudoku.seventeen, sudoku.scale, circuits.circuits, ocr.ocr, candidates.receipts, calls.calls]
 SUITES += [structured.documents, structured.tags, structured.tree, structured.matching, factors.cora, factors.graphs]
 SUITES += [wide.wide, confidence.confidence, training]

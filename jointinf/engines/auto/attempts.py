@@ -27,6 +27,9 @@ MOST_PARTS = 300, 5_000, 5_000
 SPARSEST = 4
 """A rule along a chain has one in so many of the scored variables, or more. Those of a grid have fewer."""
 
+DENSEST = 40
+"""With more distinct scopes than this for each variable, a small circuit is too unlikely for the first attempt."""
+
 RATING = 8
 """The effort of rating one order of the variables, for each variable of each constraint."""
 
@@ -37,7 +40,9 @@ class Attempts:
     def __init__(self, rules: Rules) -> None:
         self.rules, self._blamed = rules, ""
         self._digits: Digits | None = None
-        self._size = sum([len(constraint.scope) for constraint in rules.constraints])
+        scopes = [constraint.scope for constraint in rules.constraints]
+        self._size, self._longest = sum(map(len, scopes)), max(map(len, scopes), default=0)
+        self._dense = self._size > (most := DENSEST * len(rules.lower)) and sum(map(len, set(scopes))) > most
         self._outcomes = [Lazy(partial(self._attempt, level)) for level in range(len(MOST_PARTS))]
         self.relaxation = Lazy(self._relaxation)
         self.prices = [0.0, 150_000 + 6 * RATING * self._size, 1_500_000 + 20 * RATING * self._size]
@@ -80,6 +85,8 @@ class Attempts:
         rules = self._swept
         if natives.parts(rules) > MOST_PARTS[level]:
             raise OverBudget([at for at, c in enumerate(rules.constraints) if isinstance(c, Native)])
+        if self._dense and not level:
+            raise OverBudget
         # Rules that constrain each other leave far fewer nodes than `bits` allows, but factors rule nothing out.
         if rules.indices and count_long(rules) >= MANY_LONG:
             found = self.relaxation.get()
@@ -106,8 +113,8 @@ class Attempts:
     @cached_property
     def may_relax(self) -> bool:
         """Whether the guided search is worth a look. It takes no variable that is written as digits."""
-        rules, longest = self.rules, max([len(constraint.scope) for constraint in self.rules.constraints], default=0)
-        along = SPARSEST * longest >= rules.n_scorable - len(rules.indices) or bool(rules.indices)
+        rules = self.rules
+        along = SPARSEST * self._longest >= rules.n_scorable - len(rules.indices) or bool(rules.indices)
         return bool(self.prices) and self._swept.sizes == rules.sizes and along and count_long(rules) > 0
 
     def _relaxation(self) -> tuple[Rules, Relaxation] | None:

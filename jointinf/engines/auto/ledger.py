@@ -91,7 +91,7 @@ class Ledger:
                 self._building += route.purchase.price
                 if deadline.remaining():
                     self.review(deadline)
-            goods = route.purchase.goods.by(deadline.later(GRACE) if route.hurries else deadline)
+            goods = route.purchase.goods.by(deadline.later(GRACE) if route.streams else deadline)
             self._racers[at] = None if goods is None else route.start(goods)
         return self._racers[at]
 
@@ -105,7 +105,7 @@ class Ledger:
 
     def hurrying(self) -> list[int]:
         """The routes that go straight for some answer when time is up: those that are built, or else a cheap one."""
-        routes = {at: route.purchase.price for at, route in enumerate(self._routes.all) if route.hurries}
+        routes = {at: route.purchase.price for at, route in enumerate(self._routes.all) if route.streams}
         built = [at for at in routes if self._racers.get(at) is not None]
         return built or [at for at in sorted(routes, key=routes.__getitem__) if routes[at] < 1e6 * GRACE]
 

@@ -21,8 +21,8 @@ MEMORY = 64
 EARLY = 3
 """How many rungs above its floor count as early for a search."""
 
-KINDLY = 1.6
-"""How much better than its form a search is rated until it has had a try."""
+LIKELIEST = 0.8
+"""The highest hazard that is taken on trust."""
 
 STRIDE = 4
 """The most rungs in one turn of a search that can go on later."""
@@ -59,30 +59,30 @@ class _Record:
         self.form, self.first = form, rung_of(form.floor)
         self._wins, self._exits, self._n = [0.0] * RUNGS, [0.0] * RUNGS, 0
         self._hazards: list[float] = []
-        self.tried = False
+        self._hope = 0.0
 
     def note(self, rung: int, won: bool) -> None:
         """It finished an item on a rung; or it came to the end of that rung, and another finished."""
         self._wins[rung] += won
         self._exits[rung] += 1
-        self._hazards, self._n, self.tried = [], self._n + 1, True
+        self._hope, self._n = 0.0, self._n + 1
         if self._n % MEMORY == 0:
             self._wins, self._exits = ([x / 2 for x in counts] for counts in (self._wins, self._exits))
 
-    def hazards(self, curious: bool) -> list[float]:
-        """If `curious`, one that has never run is rated kindly, so that it gets a try if it could be the best."""
-        if not self._hazards or not self.tried:
+    def hazards(self, hope: float) -> list[float]:
+        """`hope` multiplies the prior of the rungs on which it has not run lately, so that it gets a try there."""
+        if self._hope != hope:
             form, first, reached, trend = self.form, self.first, sum(self._exits), 1.0
-            early = form.early * (KINDLY if curious and not self.tried else 1)
-            self._hazards = []
+            self._hazards, self._hope = [], hope
             for rung in range(RUNGS):
+                prior = 0.0 if rung < first else form.early if rung < first + EARLY else form.late
                 if reached < 1e-6 and rung >= first + EARLY and trend == 1:
-                    self._hazards += [form.late] * (RUNGS - rung)
+                    self._hazards += [min(LIKELIEST, hope * prior)] * (RUNGS - rung)
                     break
-                prior = 0.0 if rung < first else early if rung < first + EARLY else form.late
-                self._hazards.append(hazard := min(0.99, (self._wins[rung] + trend * prior) / (reached + 1)))
-                # How it fares on a rung says something of the next few, on which it may never have run.
-                trend = (1 + min(5.0, hazard / prior)) / 2 if prior and abs(hazard / prior - 1) > 0.1 else 1.0
+                guess = min(LIKELIEST, trend * prior * (hope if reached < 0.5 else 1))
+                self._hazards.append(hazard := (self._wins[rung] + guess) / (reached + 1))
+                # How it fares on a rung says something of the next, on which it may never have run.
+                trend = (1 + min(5.0, hazard / prior)) / 2 if prior and reached >= 0.5 else 1.0
                 reached -= self._exits[rung]
         return self._hazards
 
@@ -97,26 +97,32 @@ class Odds:
     def __init__(self, forms: Sequence[Form]) -> None:
         self.forms, self._records, self._n = forms, [_Record(form) for form in forms], 0
         self.opening: tuple[int, int] | None = None
+        self._hope = 1.0
 
     def note(self, rungs: dict[int, int], winner: int, at_once: bool) -> None:
         """A question is settled, perhaps in the first turn. `rungs` has the one that each search had reached."""
         for at, rung in rungs.items():
             self._records[at].note(rung - (at != winner), at == winner)
         self._n += 1
+        # The more items there have been, the more will profit from finding a better search.
+        self._hope = 1 + 0.3 * min(7, self._n.bit_length())
         if not at_once or self._n % REPLAN == 0 or self._n.bit_count() == 1:
             self.opening = None
 
-    def next_turn(self, tolls: dict[int, float], rungs: dict[int, int]) -> tuple[int, int]:
+    def next_turn(self, tolls: dict[int, float], rungs: dict[int, int], worths: dict[int, int]) -> tuple[int, int]:
         """Which search goes next, and the last rung of its turn.
 
         Args:
             tolls: For each search that may, this item's share of what it would have to build first.
             rungs: For those that have run on this item, the rung that they have reached.
+            worths: For those whose work serves later questions too, how many times it counts.
         """
-        rated = sorted([(*self._rating(at, rungs.get(at, 0), toll), -at) for at, toll in tolls.items()], reverse=True)
-        last, at, rival = rated[0][1], -rated[0][2], rated[1][0] if rated[1:] else 0.0
+        ratings = {at: self._rating(at, rungs.get(at, 0), toll) for at, toll in tolls.items()}
+        rated = sorted([(-rating * worths.get(at, 1), at, last) for at, (rating, last) in ratings.items()])
+        _, at, last = rated[0]
+        rival = -rated[1][0] / worths.get(at, 1) if rated[1:] else 0.0
         record = self._records[at]
-        hazards, start = record.hazards(self._n > 0), max(rungs.get(at, 0), record.first)
+        hazards, start = record.hazards(self._hope), max(rungs.get(at, 0), record.first)
         most = max(last, start) + STRIDE
         if not record.form.resumes:
             # Work that is cut short is lost, so turns grow faster, and are worth going on with for longer.
@@ -127,7 +133,7 @@ class Odds:
 
     def _rating(self, at: int, first: int, effort: float) -> tuple[float, int]:
         """A search's best chance of finishing for each unit of effort, and the rung up to which that holds."""
-        hazards, best, last, chance = self._records[at].hazards(self._n > 0), 0.0, first, 0.0
+        hazards, best, last, chance = self._records[at].hazards(self._hope), 0.0, first, 0.0
         effort += 0.0 if self.forms[at].resumes else end_of(first - 1)
         for rung in range(first, RUNGS):
             hazard, width = hazards[rung], math.ldexp(UNIT, max(0, rung - 1))

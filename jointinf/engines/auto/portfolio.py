@@ -59,6 +59,8 @@ class Portfolio:
                 self.wins[found.backend] += 1
                 yield found
                 race.move_past(found.values)
+                # A search that can go on has a head start on all the readings to come: about as many as there were.
+                contest.worths = {at: 1 + len(race.seen) for at, route in enumerate(self._routes.all) if route.streams}
         except TimeUp:
             for found in filter(None, () if race.seen else contest.last_words()):
                 race.offer(found.values, found.backend)
@@ -111,6 +113,7 @@ class _Contest(Generic[T]):
         self._ledger, self._start, self._deadline, self._item, self._spared = ledger, start, deadline, item, spared
         self._runs: dict[int, Run[T]] = {}
         self._out: set[int] = set()
+        self.worths: dict[int, int] = {}
 
     def close(self) -> None:
         self._deadline.effort = math.inf
@@ -151,12 +154,12 @@ class _Contest(Generic[T]):
 
     def _choose(self, odds: Odds, compiled: bool, spent: dict[int, float]) -> tuple[int, int]:
         """Who has the next turn, and to which rung."""
-        if (opening := not spent and not self._out) and odds.opening:
+        if (opening := not (spent or self._out or self.worths)) and odds.opening:
             return odds.opening
         tolls = self._ledger.tolls(compiled)
         if not (tolls := {at: toll for at, toll in tolls.items() if at not in self._out and at not in self._spared}):
             raise self._ledger.refusal()
-        at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()})
+        at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()}, self.worths)
         if not compiled and spent.get(at, odds.forms[at].floor) < NUMBA / 2:
             last = min(last, rung_of(NUMBA))  # By then the compiled search is earned, and should have its turn.
         odds.opening = (at, last) if opening else odds.opening

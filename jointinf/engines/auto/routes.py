@@ -62,8 +62,8 @@ class Route(NamedTuple):
     start: Callable[[Any], Racer] = lambda racer: racer
     seconds: bool = True
     """Whether it is worth asking for a second completion."""
-    hurries: bool = False
-    """Whether it goes straight for some answer when time is up."""
+    streams: bool = False
+    """Whether it goes on from each reading to the next, and straight for some answer when time is up."""
     ready: Callable[[Deadline, bool], bool | None] | None = None
     """If it needs a compiled kernel: as `Kernel.ready`."""
 
@@ -93,7 +93,7 @@ class Routes:
         loading = 1500 + 4 * size.literals + 1.5 * whole.clauses + 2 * whole.terms
         asking, propagating = 100 + size.literals / 6 + spelt / 24, 40 + size.literals / 20 + simple / 80
         self.all = [
-            Route(BestFirst.name, Form(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), hurries=True),
+            Route(BestFirst.name, Form(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), streams=True),
             Route("cpsat", Form(loading, False, 0.55, 0.5), proto, itemgetter(0)),
             Route("cpsat", Form(5 * loading, False, 0.25, 0.2), proto, itemgetter(1), seconds=False),
             Route(BRANCHING, Form(propagating, True, 0.5, 0.25), counts, ready=lambda *own: _branching().ready(*own)),
@@ -104,10 +104,10 @@ class Routes:
             # A factor's table is cheap in a circuit, and dear in any other form.
             price = 2000 if rules.indices else 2000 + reading + 2 * size.clauses
             chains = Purchase(price, lambda: (found := relaxation()) and guided.Guided(*found))
-            self.all.append(Route(guided.NAME, Form(200 + 10 * rules.n_user, True, 0.55, 0.3), chains, hurries=True))
+            self.all.append(Route(guided.NAME, Form(200 + 10 * rules.n_user, True, 0.55, 0.3), chains, streams=True))
         if intervals.suits(rules):
             wide = Purchase(1000 + 20 * len(rules.constraints), partial(intervals.Intervals, rules))
-            self.all.append(Route(intervals.NAME, Form(500 + rules.n_slots / 100, True, 0.4, 0.3), wide, hurries=True))
+            self.all.append(Route(intervals.NAME, Form(500 + rules.n_slots / 100, True, 0.4, 0.3), wide, streams=True))
         elif spelt > MAX_CLAUSES / 2 and not proto.goods.get() and not cnf.goods.get():
             assert cnf.refusal is not None
             raise proto.refusal or cnf.refusal

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jointinf.model.form import AllDifferent, Clause, Constraint, Linear, Rules, Table
+from jointinf.model.form import AllDifferent, Clause, Constraint, Linear, Rules, Table, offsets
 from jointinf.model.holds import holds
 from jointinf.runtime.arrays import Ints
 
@@ -77,6 +77,9 @@ class Clashes:
 def _barred(rules: Rules, constraint: Constraint, variable: int, offset: int, other: int) -> Iterable[int]:
     """The values of `other` that a constraint on two variables forbids with one value of `variable`."""
     candidates = range(rules.sizes[other])
+    if isinstance(constraint, Clause):
+        masks = dict(constraint.literals)
+        return () if masks[variable] >> offset & 1 else offsets(masks[other] ^ (1 << len(candidates)) - 1)
     if isinstance(constraint, Linear) and not constraint.unless:
         # Pairs of this kind come in thousands, and reading the amounts once is ten times faster than `holds`.
         own, theirs = (rules.amounts(v, dict(constraint.terms)[v]) for v in (variable, other))
