@@ -13,6 +13,7 @@ import factors
 import ocr
 import structured
 import sudoku
+import surface
 import wide
 from matplotlib.figure import Figure
 
@@ -28,7 +29,7 @@ def training(data):
 SUITES = [csplib.tuned, csplib.unseen, cliffs.cliffs]
 SUITES += [sudoku.satnet, sudoku.seventeen, sudoku.scale, circuits.circuits, ocr.ocr, candidates.receipts, calls.calls]
 SUITES += [structured.documents, structured.tags, structured.tree, structured.matching, factors.cora, factors.graphs]
-SUITES += [wide.wide, confidence.confidence, training]
+SUITES += [wide.wide, confidence.confidence, surface.surface, training]
 MARKERS = {
     "auto": "o",
     "auto, batch": "D",

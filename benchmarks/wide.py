@@ -1,5 +1,6 @@
 """`auto` against the named backends, on models of other kinds, with sharp and with flat scores."""
 
+import functools
 import itertools
 
 import cpmpy as cp
@@ -137,14 +138,19 @@ MODELS = {
 }
 
 
+@functools.cache
+def margin_for(size, accuracy):
+    noise = np.random.default_rng(0).normal(size=(20_000, size))
+    return np.quantile(noise[:, 1:].max(1) - noise[:, 0], accuracy)
+
+
 def simulated(rng, truth, size, accuracy):
     return calibrated(rng, np.array([truth] * ITEMS), size, accuracy)
 
 
 def calibrated(rng, truths, size, accuracy):
     """Logits for each of some items' true columns."""
-    noise, margins = rng.normal(size=(20_000, size)), np.linspace(0, 8, 161)
-    margin = np.interp(accuracy, [np.mean(noise[:, 0] + m > noise[:, 1:].max(1)) for m in margins], margins)
+    margin = margin_for(size, accuracy)
     return margin * (margin * np.eye(size)[truths] + rng.normal(size=(*truths.shape, size)))
 
 

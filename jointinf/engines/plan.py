@@ -17,9 +17,11 @@ from jointinf.model.form import Rules
 from jointinf.optimiser import Optimiser
 from jointinf.passes.components import families
 from jointinf.passes.digits import InDigits, in_digits
+from jointinf.runtime.collector import without_collecting
 from jointinf.search.bestfirst import CoreSearch
 
 
+@without_collecting()
 def plan(rules: Rules, backend: Backend | None = None, weighing: bool = False) -> Engine:
     """The engine for a backend, or for `auto` if that is None.
 

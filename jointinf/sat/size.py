@@ -42,7 +42,9 @@ def size_of(rules: Rules) -> Size:
     for constraint in rules.constraints:
         match constraint:
             case Clause():
-                clauses += 1 + sum([n // 4 for v, mask in constraint.literals if (n := mask.bit_count()) < sizes[v] - 1])
+                clauses += 1 + sum(
+                    [n // 4 for v, mask in constraint.literals if (n := mask.bit_count()) < sizes[v] - 1]
+                )
             case Linear():
                 simple, weighted, spelt = _sum(rules, constraint)
                 clauses, terms = clauses + simple, terms + weighted

@@ -24,8 +24,11 @@ EARLY = 3
 LIKELIEST = 0.8
 """The highest hazard that is taken on trust."""
 
+BEHIND, GOOD = 2, 0.1
+"""A search that can go on stays within so many rungs of one that starts again, if its late hazard is so high."""
+
 STRIDE = 4
-"""The most rungs in one turn of a search that can go on later."""
+"""The most rungs by which a turn goes on past its best stretch."""
 
 REPLAN = 32
 """While the first turn keeps settling the items, it is chosen anew only once in so many."""
@@ -117,6 +120,12 @@ class Odds:
             rungs: For those that have run on this item, the rung that they have reached.
             worths: For those whose work serves later questions too, how many times it counts.
         """
+        # The odds can be wrong about a hard item, so no search in good form falls far behind on one.
+        level = max([rung for at, rung in rungs.items() if not self.forms[at].resumes], default=0) - BEHIND
+        for at, toll in tolls.items():
+            form = self.forms[at]
+            if form.resumes and form.late >= GOOD and not toll and max(rungs.get(at, 0), rung_of(form.floor)) < level:
+                return at, level - 1
         ratings = {at: self._rating(at, rungs.get(at, 0), toll) for at, toll in tolls.items()}
         rated = sorted([(-rating * worths.get(at, 1), at, last) for at, (rating, last) in ratings.items()])
         _, at, last = rated[0]
@@ -126,7 +135,7 @@ class Odds:
         most = max(last, start) + STRIDE
         if not record.form.resumes:
             # Work that is cut short is lost, so turns grow faster, and are worth going on with for longer.
-            last, most, rival = max(last, start + 1), most + STRIDE, rival / 4
+            last, rival = max(last, start + 1), rival / 4
         while last < min(most, RUNGS - 1) and hazards[last + 1] > rival * end_of(last):
             last += 1
         return at, min(last, RUNGS - 1)

@@ -43,9 +43,7 @@ class Portfolio:
     def _odds_on(self, question: str, compiled: bool) -> Odds:
         """The first reading, later ones and second completions each favour other searches."""
         if (question, compiled) not in self._odds:
-            rivalled = compiled and question == "first"
-            forms = [route.rivalled if rivalled else route.form for route in self._routes.all]
-            self._odds[question, compiled] = Odds(forms)
+            self._odds[question, compiled] = Odds([route.form_for(question, compiled) for route in self._routes.all])
         return self._odds[question, compiled]
 
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:

@@ -18,6 +18,7 @@ from jointinf.deadline import Deadline
 from jointinf.engines.auto.odds import Form
 from jointinf.errors import TooLargeError
 from jointinf.model.form import Rules
+from jointinf.runtime.collector import without_collecting
 from jointinf.runtime.lazy import Lazy
 from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat.cnf import Cnf
@@ -45,6 +46,7 @@ class Purchase(Generic[T]):
         self.goods = Lazy(self._built)
         """None if it turns out that the model has none."""
 
+    @without_collecting()
     def _built(self) -> T | None:
         try:
             return self._build()
@@ -67,10 +69,13 @@ class Route(NamedTuple):
     ready: Callable[[Deadline, bool], bool | None] | None = None
     """If it needs a compiled kernel: as `Kernel.ready`."""
 
-    @property
-    def rivalled(self) -> Form:
-        """Its form for a first reading beside the compiled search, which does the work of the others on cores."""
-        return self.form._replace(early=0.03, late=0.01) if self.name in (BestFirst.name, "rc2") else self.form
+    def form_for(self, question: str, compiled: bool) -> Form:
+        """For a first reading the compiled search beats the others on cores; and for later ones, best-first beats RC2."""
+        first = question == "first"
+        outclassed = (
+            (compiled or not first) if self.name == "rc2" else self.name == BestFirst.name and compiled and first
+        )
+        return self.form._replace(early=0.03, late=0.01) if outclassed else self.form
 
 
 class Routes:
