@@ -152,7 +152,9 @@ def surface(data):
         (usual, _), (large, memory) = (isolated(measure, make, size) for size in (n, 10 * n))
         print(f"\n{kind}; {short(memory)} MB at most\n| call | {n}: first, later ms | {10 * n} |\n| --- | --- | --- |")
         for name in usual:
-            print("|", " | ".join([name, *[", ".join(map(short, own[name])) for own in (usual, large)]]), "|", flush=True)
+            print(
+                "|", " | ".join([name, *[", ".join(map(short, own[name])) for own in (usual, large)]]), "|", flush=True
+            )
             growths[f"{name} on {kind}"] = large[name][1] / usual[name][1]
     target(f"time for ten times the size, {max(growths, key=growths.get)}", max(growths.values()), 30, at_most=True)
     return {}

@@ -80,7 +80,7 @@ def only(monkeypatch):
         monkeypatch.setattr(Routes, "__init__", fewer)
         monkeypatch.setattr(Attempts, "at", lambda *_: None)
         monkeypatch.setattr(Ledger, "may_compile", lambda *_: True)
-        monkeypatch.setattr(Ledger, "_is_free", lambda *_: False)
+        monkeypatch.setattr(Ledger, "_is_untied", lambda *_: False)
         monkeypatch.setattr("jointinf.one_call._models", OrderedDict())
 
     return keep

@@ -9,7 +9,7 @@ import pytest
 
 import jointinf as ji
 from jointinf.engines.auto.ledger import Ledger
-from jointinf.engines.auto.odds import Form, Odds, end_of, rung_of
+from jointinf.engines.auto.odds import Odds, Prior, end_of, rung_of
 from models import market_split, noisy_boards, rivals, sudoku
 
 
@@ -94,7 +94,7 @@ def test_a_stream_of_readings_goes_on_from_one_search_to_another(only, monkeypat
     scores, turns = ji.Scores(logits=logits[0], observed=filled[0]), itertools.count()
     expected = ji.compile(model, cells, backend="bestfirst").k_best(scores, 10)
     only("bestfirst", "cpsat", "branching", "rc2")
-    monkeypatch.setattr(Odds, "next_turn", lambda odds, *_: (next(turns) % len(odds.forms), 30))
+    monkeypatch.setattr(Odds, "next_turn", lambda odds, *_: (next(turns) % len(odds.priors), 30))
     monkeypatch.setattr("jointinf.engines.auto.odds.REPLAN", 1)
     results = ji.compile(model, cells).k_best(scores, 10)
     assert {result.backend for result in results} == {"bestfirst", "cpsat", "branching", "rc2"}
@@ -106,7 +106,7 @@ def effort_on(odds, needs):
     spent, total = {}, 0.0
     while True:
         at, last = odds.next_turn(dict.fromkeys(range(len(needs)), 0.0), {k: rung_of(x) for k, x in spent.items()}, {})
-        before, spent[at] = spent.get(at, 0) * odds.forms[at].resumes, min(needs[at], end_of(last))
+        before, spent[at] = spent.get(at, 0) * odds.priors[at].resumes, min(needs[at], end_of(last))
         total += spent[at] - before
         if spent[at] == needs[at]:
             odds.note({k: rung_of(x) for k, x in spent.items()}, at, False)
@@ -115,7 +115,7 @@ def effort_on(odds, needs):
 
 @pytest.mark.parametrize("winner", range(3))
 def test_the_odds_lose_a_small_factor_at_first_and_then_learn_the_winner(winner):
-    odds = Odds([Form(200, True, 0.4, 0.15), Form(5_000, False, 0.55, 0.45), Form(20_000, False, 0.3, 0.3)])
+    odds = Odds([Prior(200, True, 0.4, 0.15), Prior(5_000, False, 0.55, 0.45), Prior(20_000, False, 0.3, 0.3)])
     for best in winner, (winner + 1) % 3:
         needs = [100_000 if at == best else 1e12 for at in range(3)]
         efforts = [effort_on(odds, needs) / 100_000 for _ in range(300)]

@@ -14,8 +14,7 @@ from jointinf.model.completion import essential
 from jointinf.model.form import AllDifferent, Linear, Literal, Native, Product, Rules, offsets
 from jointinf.model.natives import decomposed
 from jointinf.optimiser import Query
-from jointinf.runtime.arrays import Ints
-from jointinf.sat.encoder import BY_VALUE, Encoder
+from jointinf.sat.encoder import BY_VALUE, Decoder, Encoder
 
 NATIVES = (*BY_VALUE, "circuit", "cumulative")
 LARGEST = 2**62 - 1
@@ -51,11 +50,8 @@ class Encoding(Encoder):
         places = [self._places(variable) for variable in range(rules.n_user)]
         for variable in self._values.keys() & self._integers.keys():
             self._link(variable)
-        self._picks = np.array([index for place in places for index, _ in place], dtype=np.intp)
-        self._worths = np.array([worth for place in places for _, worth in place], dtype=np.int64)
-        self._firsts = np.cumsum([0, *map(len, places)])[:-1]
         lower = [0 if v in self._integers else rules.lower[v] for v in range(rules.n_user)]
-        self._lower = np.array(lower, dtype=np.int64)
+        self.decode = Decoder(places, np.array(lower, dtype=np.int64))
         if complaint := self._model.validate():
             raise TooLargeError(f"CP-SAT cannot take this model: {complaint:.200} Use backend='rc2'.")
 
@@ -63,11 +59,6 @@ class Encoding(Encoder):
         if variable in self._values and variable not in self._integers:
             return [(x - 1, offset) for offset, x in enumerate(self._values[variable]) if x > 0]
         return [(self._integer(variable), 1)]
-
-    def decode(self, solution: Ints) -> Ints:
-        """The values of the user's variables."""
-        values: Ints = np.add.reduceat(solution[self._picks] * self._worths, self._firsts)
-        return values + self._lower
 
     @contextmanager
     def model_for(self, query: Query) -> Iterator[cp_model.CpModel]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jointinf.circuit import steps as unfolding
-from jointinf.circuit.budget import Budget, Meter, OverBudget
+from jointinf.circuit.budget import HOPELESS_BITS, Budget, Meter, OverBudget
 from jointinf.circuit.layers import END, NO_VARIABLE, Layer, Step, chain, distinct, reduced
 from jointinf.circuit.order import Tree, trees
 from jointinf.circuit.steps import Unfoldable, steps
@@ -76,7 +76,7 @@ def _unreduced(rules: Rules, constraints: dict[int, Unfoldable], budget: Budget,
         promising = trees(rules, constraints, as_chain, budget)
     except OverBudget as refusal:
         automata = [at for at, c in constraints.items() if isinstance(c, Automaton)]
-        if not 0 < len(automata) <= UNROLLED:
+        if not 0 < len(automata) <= (UNROLLED if budget.bits == HOPELESS_BITS else 2):
             raise
         smallest = min(automata, key=lambda at: len(constraints[at].transitions))  # type: ignore[union-attr]
         try:

@@ -11,6 +11,9 @@ from jointinf.circuit.budget import HOPELESS_BITS, Budget, OverBudget
 from jointinf.circuit.steps import Unfoldable
 from jointinf.model.form import AllDifferent, Automaton, Clause, Constraint, Linear, Native, Rules, Table
 
+LINES = 3
+"""Every model has at least so many proposals that are quick to make."""
+
 NARROW_BITS = 8
 """An order that is surely this narrow is taken without looking further."""
 
@@ -57,7 +60,9 @@ def trees(rules: Rules, constraints: dict[int, Unfoldable], as_chain: bool, budg
     tried: list[list[int]] = []
     rated: list[tuple[float, Tree]] = []
     narrowest: tuple[float, list[int]] = math.inf, []
-    for order in graph.proposals(as_chain):
+    for turn, order in enumerate(graph.proposals(as_chain)):
+        if turn == LINES - 1 and budget.bits < HOPELESS_BITS and math.inf > narrowest[0] > 2.5 * budget.bits:
+            break  # The last proposals are the dearest to make, and seldom so much better.
         if order in tried or not graph.reads_forwards(order):
             continue
         tried.append(order)
@@ -298,7 +303,10 @@ class _Graph:
         grains = [abs(w) if isinstance(w, int) else math.gcd(*[x - w[0] for x in w]) for _, w in terms]
         later = list(accumulate(reversed(grains[1:]), math.gcd, initial=0))[::-1]
         least, most = sum(low for low, _ in spans), sum(high for _, high in spans)
-        slack, total = min(linear.high - least, most - linear.low), sum(spreads)
+        # With one bound, the sums past it, or sure to stay short of it, are all alike.
+        low, high = (linear.high,) * 2 if linear.low <= least else (linear.low, linear.high)
+        high = low if high >= most else high
+        slack, total = max(0, min(high - least, most - low)), sum(spreads)
         # Of the sums that each apply to one value of an earlier variable, only one is carried at a time.
         size = self.rules.sizes[ordered[0]]
         share = 1 / size if dict(linear.unless).get(ordered[0], 0).bit_count() == size - 1 > 1 else 1

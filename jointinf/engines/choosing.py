@@ -135,9 +135,9 @@ class Choosing:
             with suppress(TimeUp):
                 return by(graced(deadline), lambda: plan(listing.rules, self.pipeline.backend))
         if strings > LONG_LISTS and item.observed.sum() <= MANY_ROWS:
-            return Search(listing.rules, options.NAME, options.Options(self.shared, listing, LAST_STEPS, TimeUp))
+            return Search(listing.rules, options.NAME, options.OptionSearch(self.shared, listing, LAST_STEPS, TimeUp))
         steps = STEPS + STEPS_AN_OPTION * sum(len(menu.rows) for menu in listing.menus)
-        solver: Solver = options.Options(self.shared, listing, steps if self._fits_cpsat else math.inf)
+        solver: Solver = options.OptionSearch(self.shared, listing, steps if self._fits_cpsat else math.inf)
         if self._fits_cpsat:
             solver = Handover(solver, listing.rules)
         return Search(listing.rules, options.NAME, solver)
@@ -158,7 +158,9 @@ class Choosing:
         if len(free) < 2:
             return []
         deadline = Deadline(seconds or None)
-        engine = Search(listing.rules, options.NAME, options.Options(self.shared, listing, COMPUTING_STEPS, TimeUp))
+        engine = Search(
+            listing.rules, options.NAME, options.OptionSearch(self.shared, listing, COMPUTING_STEPS, TimeUp)
+        )
 
         def readings(unlisted: list[Menu], most: int) -> list[Ints]:
             if not (left := deadline.remaining()):

@@ -1,8 +1,9 @@
 """Plan how a model is solved: the chain of passes, and the engine at its end for each part."""
 
+import math
+
 from jointinf.backend import Backend
 from jointinf.circuit.budget import OverBudget
-from jointinf.deadline import Deadline
 from jointinf.engines import Engine
 from jointinf.engines.auto import Auto
 from jointinf.engines.auto.attempts import Attempts
@@ -43,8 +44,13 @@ def _connected(rules: Rules, weighing: bool) -> Engine:
     if weighing:
         return _counter(rules)
     attempts = Attempts(rules)
-    sweep = attempts.at(0, Deadline())
-    return sweep or Auto(Routes(rules, attempts.relaxation.get if attempts.may_relax else None), attempts)
+    if sweep := attempts.within(0):
+        return sweep
+    routes = Routes(rules, attempts.relaxation.get if attempts.may_relax else None)
+    if routes.are_huge and (sweep := attempts.within(math.inf)):
+        return sweep
+    routes.check()
+    return Auto(routes, attempts)
 
 
 def _counter(rules: Rules) -> Engine:

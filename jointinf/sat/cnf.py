@@ -16,11 +16,11 @@ from jointinf.circuit.steps import steps
 from jointinf.model import natives
 from jointinf.model.form import AllDifferent, Linear, Native, Product, Rules, Terms, offsets
 from jointinf.optimiser import Query
-from jointinf.runtime.arrays import Bools, Ints
+from jointinf.runtime.arrays import Ints
 from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat import adders
 from jointinf.sat.adders import Number
-from jointinf.sat.encoder import BY_VALUE, Encoder
+from jointinf.sat.encoder import BY_VALUE, Decoder, Encoder
 from jointinf.sat.private import encode_at_most
 
 if TYPE_CHECKING:
@@ -60,9 +60,8 @@ class Cnf(Encoder):
 
         places = [self._places(variable) for variable in range(rules.n_user)]
         self.width = max([place[-1][0] for place in places], default=0)
-        self._picks = np.array([x - 1 for place in places for x, _ in place], dtype=np.intp)
-        self._worths = np.array([worth for place in places for _, worth in place], dtype=np.int64)
-        self._firsts = np.cumsum([0, *map(len, places)])[:-1]
+        self.from_truths = Decoder([[(x - 1, worth) for x, worth in place] for place in places], rules.lowest)
+        """The values of the user's variables, from the first `width` Boolean variables."""
         self._layout = struct.Struct(f"{self.width}i")
         self.slots = self.slot_literals()
 
@@ -88,12 +87,7 @@ class Cnf(Encoder):
         """The values of the user's variables in a SAT solver's model."""
         # struct converts a list of ints four times faster than np.array.
         signs = np.frombuffer(self._layout.pack(*model[: self.width]), np.int32)
-        return self.spelt(signs > 0)
-
-    def spelt(self, truths: Bools) -> Ints:
-        """The values of the user's variables, from the first `width` Boolean variables."""
-        values: Ints = np.add.reduceat(truths.take(self._picks) * self._worths, self._firsts)
-        return values + self.rules.lowest
+        return self.from_truths(signs > 0)
 
     def cuts(self, values: Ints) -> list[list[int]]:
         """Clauses that the whole rules imply, and that a solution breaks; none if it obeys those rules."""

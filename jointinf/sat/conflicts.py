@@ -127,8 +127,6 @@ class Explainer:
             yield self._statement(statement, (-literals).tolist())
 
     def explain(self, result: Result, values: Ints, picks: Sequence[Pick] = ()) -> Explanation:
-        if _needs_no_cause(result):
-            return Explanation(result)
         if not result:
             everything = self._cnf.switches + self._facts
             return Explanation(result, conflict=self._minimal([], everything))

@@ -26,7 +26,7 @@ from jointinf.model.form import (
     Table,
     offsets,
 )
-from jointinf.runtime.arrays import Ints
+from jointinf.runtime.arrays import Bools, Ints
 from jointinf.runtime.limits import MAX_CLAUSES
 
 PAIRS = 4096
@@ -37,6 +37,20 @@ BY_VALUE = "distinct", "inverse"
 
 RUN = 6
 """More neighbouring values than this are said by their two ends."""
+
+
+class Decoder:
+    """Reads the user's variables from a solver's. Each is a base plus a weighted sum of some of those."""
+
+    def __init__(self, sums: Sequence[Sequence[tuple[int, int]]], bases: Ints) -> None:
+        """`sums` has each variable's (position, weight) pairs."""
+        self._positions = np.array([position for terms in sums for position, _ in terms], dtype=np.intp)
+        self._weights = np.array([weight for terms in sums for _, weight in terms], dtype=np.int64)
+        self._firsts, self._bases = np.cumsum([0, *map(len, sums)])[:-1], bases
+
+    def __call__(self, solution: Ints | Bools) -> Ints:
+        values: Ints = np.add.reduceat(solution.take(self._positions) * self._weights, self._firsts)
+        return values + self._bases
 
 
 class Encoder(ABC):

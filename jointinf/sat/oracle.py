@@ -51,7 +51,7 @@ class Oracle:
             self._solver.prop_budget(QUICK_PROPAGATIONS + 3 * self._top)
             # Without expect_interrupt, PySAT takes over SIGINT and leaves it blocked after a Ctrl-C.
             satisfiable: bool | None = self._solver.solve_limited(assumptions, expect_interrupt=True)
-            if not satisfiable or self._uncut():
+            if not satisfiable or self._needs_no_cut():
                 return satisfiable
         return None
 
@@ -65,7 +65,7 @@ class Oracle:
                 self._limited = True
                 solver.prop_budget(propagations_in(deadline.effort))
                 satisfiable = interruptible(lambda: solver.solve_limited(assumptions, True), solver.interrupt, deadline)
-                satisfiable = None if satisfiable and not self._uncut() else satisfiable
+                satisfiable = None if satisfiable and not self._needs_no_cut() else satisfiable
                 self._charge(deadline, len(assumptions))
             if satisfiable is not None:
                 return satisfiable
@@ -77,7 +77,7 @@ class Oracle:
         before, self._charged = self._charged, effort_of(self._solver)
         deadline.effort -= 15 + n_assumptions // 4 + self._charged - before
 
-    def _uncut(self) -> bool:
+    def _needs_no_cut(self) -> bool:
         """Whether the solver's solution is one of the rules'. If not, it is ruled out for good."""
         self._values = None
         cuts = self.cnf.cuts(self.values()) if self.cnf.postponed else []

@@ -12,7 +12,7 @@ from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count
 from operator import getitem
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ ROUNDS = 5
 """Rounds of sharing before the second start. They take about as long as its steps, and double with them."""
 
 EFFORT = 3
-"""That of one step."""
+"""The effort of one step."""
 
 STRIDE = 256
 """Steps between two looks at the clock."""
@@ -89,9 +89,6 @@ class Guided:
         self._sharing = Lazy(lambda: Sharing(rules, [relaxation.guide, *relaxation.tracked]))
         self._private = np.flatnonzero(np.isin(rules.owners, relaxation.private))
         self._private_ahead: dict[bytes, list[list[list[float]]]] = {}
-
-    def fresh(self) -> Self:
-        return self
 
     def turns(self, race: Race) -> Turns:
         item, deadline, costs = race.item, race.deadline, np.zeros(self._rules.n_slots)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import count
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from jointinf.model.form import Linear, Product, Rules
 from jointinf.model.variants import WIDE
 from jointinf.passes.choices import Lister, Listing
 from jointinf.runtime.arrays import Ints
-from jointinf.search.options import DIVE, Options, Shared
+from jointinf.search.options import DIVE, OptionSearch, Shared
 from jointinf.search.race import Race, Turns
 
 NAME = "intervals"
@@ -30,7 +30,7 @@ MOST_STEPS = 400_000
 """With no more, its heap stays within some 200 MB."""
 
 EFFORT = 20
-"""That of one step on a small model."""
+"""The effort of one step on a small model."""
 
 SECOND_STEPS = 2_000
 """The budget for a second completion."""
@@ -76,14 +76,11 @@ class Intervals:
 
     def __init__(self, rules: Rules) -> None:
         self._rules, self._shared = rules, Shared(rules)
-        self._options = Options(self._shared, Listing(Lister(rules), ()), SECOND_STEPS)
+        self._options = OptionSearch(self._shared, Listing(Lister(rules), ()), SECOND_STEPS)
         self._multiplies = any(isinstance(constraint, Product) for constraint in rules.constraints)
         # A step copies all bounds, and may go through the weights that are listed value by value.
         weights = [w for c in rules.constraints if isinstance(c, Linear) for _, w in c.terms if isinstance(w, tuple)]
         self._effort = max(1, (len(rules.lower) + len(rules.constraints)) // 6 + sum(map(len, weights)) // 1000)
-
-    def fresh(self) -> Self:
-        return self
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         return self._options.second(values, same, differ, deadline)

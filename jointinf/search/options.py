@@ -264,7 +264,7 @@ class OptionWalk:
         return log_sum([self._masses[node.order] for node in self._heap])
 
 
-class Options:
+class OptionSearch:
     """The search as a `Solver` of one listing. It raises `spent` after `steps`."""
 
     def __init__(self, shared: Shared, listing: Listing, steps: float, spent: type[Exception] = GaveUp) -> None:

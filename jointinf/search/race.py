@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from typing import Protocol, Self
+from typing import Protocol
 
 from jointinf.backend import TOLERANCE, Found, Item
 from jointinf.deadline import Deadline, TimeUp
@@ -65,8 +65,6 @@ class Racer(Protocol):
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         """As for a `Solver`, but it raises `GaveUp` when the effort is used up."""
-
-    def fresh(self) -> Self: ...
 
 
 def alone(racer: Racer, race: Race) -> Generator[Found, None, None]:

@@ -11,7 +11,7 @@ from jointinf.engines.diagram import SOLVING, Diagram, blamed
 from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.sweep import is_ban
 from jointinf.model import natives
-from jointinf.model.form import AllDifferent, Native, Rules
+from jointinf.model.form import AllDifferent, Automaton, Native, Rules
 from jointinf.passes.digits import Digits, InDigits, in_digits
 from jointinf.runtime.lazy import Lazy
 
@@ -58,12 +58,19 @@ class Attempts:
         """The sweep that an attempt finds, if any."""
         return self._outcomes[level].by(deadline) if level < len(self.prices) else None
 
+    def within(self, effort: float) -> Engine | None:
+        """The sweep that any attempt finds which some effort justifies."""
+        justified = [level for level, price in enumerate(self.prices) if price <= effort]
+        return next(filter(None, (self.at(level, Deadline()) for level in justified)), None)
+
     def _budget(self, level: int) -> Budget:
         """The first takes some milliseconds beyond reading the model, and the second some tens."""
         slots, orders = self._swept.n_slots, 10_000 // (1 + RATING * self._size)
+        # Any other route would have to encode an automaton's transitions for every place.
+        moves = max([len(c.transitions) for c in self._swept.constraints if isinstance(c, Automaton)], default=0)
         return [
-            Budget(20_000, 40_000 + 60 * slots, 0, 13, max(2, orders)),
-            Budget(50_000, 150_000 + 200 * slots, 0, 22),
+            Budget(min(max(20_000, moves), SOLVING.layer), 40_000 + 60 * slots + 8 * moves, 0, 14, max(2, orders)),
+            Budget(min(max(50_000, 4 * moves), SOLVING.layer), 150_000 + 200 * slots + 8 * moves, 0, 22),
             SOLVING,
         ][level]
 

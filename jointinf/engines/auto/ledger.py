@@ -20,7 +20,7 @@ ANOTHER_KERNEL = 100_000
 COMPILING = 10_000_000
 """The same, if the kernel is not in Numba's cache."""
 
-HOPE = 16
+TO_COME = 16
 """For each item that a problem has had, it expects so many more to share in the price of a purchase."""
 
 SAMPLE = 3
@@ -59,20 +59,20 @@ class Ledger:
         """A circuit would spare the searches' encodings too, so those count for something."""
         self._review(max(LEAST * self.expected, self._foreseen(1)) + self._building / 3, deadline)
 
-    def _is_free(self, item: Item | None) -> bool:
+    def _is_untied(self, item: Item | None) -> bool:
         """Whether the route cannot change the answer, so that it may depend on what else the process has done."""
-        return not self.in_batch and item is not None and self._routes.is_clear(item)
+        return not self.in_batch and item is not None and self._routes.has_one_optimum(item)
 
     def may_compile(self, item: Item | None) -> bool:
         """Whether a route that needs Numba has been earned."""
         earned = self._foreseen(SAMPLE) >= NUMBA
-        price = COMPILING if Ledger._uncached else min(NUMBA, ANOTHER_KERNEL if Kernel.loaded else NUMBA)
+        price = COMPILING if Ledger._uncached else ANOTHER_KERNEL if Kernel.loaded else NUMBA
         shared = Ledger._spent_by_all >= price
-        return shared if shared != earned and self._is_free(item) else earned
+        return shared if shared != earned and self._is_untied(item) else earned
 
     def tolls(self, compiling: bool) -> dict[int, float]:
-        """For each route that may run, an item's share of what it has yet to buy."""
-        routes, horizon = self._routes.all, max(self.expected, 2 + HOPE * (self.items - 1))
+        """For each route that may run, its *toll*: an item's share of the price of what it has yet to buy."""
+        routes, horizon = self._routes.all, max(self.expected, 2 + TO_COME * (self.items - 1))
         bought = {routes[at].purchase: racer is not None for at, racer in self._racers.items()}
         return {
             at: 0.0 if route.purchase in bought else route.purchase.price / horizon
@@ -99,7 +99,7 @@ class Ledger:
         """Under a time limit, one item gives half its time to Numba, and the next ones do without until it is done."""
         left = deadline.remaining()
         wait = Deadline(None if left == math.inf else 0 if self._waited else left / 2)
-        found = ready(wait, Ledger._spent_by_all < COMPILING and self._is_free(item))
+        found = ready(wait, Ledger._spent_by_all < COMPILING and self._is_untied(item))
         self._waited, Ledger._uncached = True, found is None or (Ledger._uncached and not found)
         return bool(found)
 
@@ -109,6 +109,7 @@ class Ledger:
         built = [at for at in routes if self._racers.get(at) is not None]
         return built or [at for at in sorted(routes, key=routes.__getitem__) if routes[at] < 1e6 * GRACE]
 
-    def refusal(self) -> TooLargeError:
-        """The error for a model that no route can take."""
+    def refusal(self, deadline: Deadline) -> TooLargeError:
+        """The error for a model that no search can take, unless even the largest circuit is then worth its price."""
+        self._review(math.inf, deadline)
         return next(route.purchase.refusal for route in self._routes.all if route.purchase.refusal)

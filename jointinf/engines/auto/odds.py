@@ -34,7 +34,7 @@ REPLAN = 32
 """While the first turn keeps settling the items, it is chosen anew only once in so many."""
 
 
-class Form(NamedTuple):
+class Prior(NamedTuple):
     """What is known of a search before it has run."""
 
     floor: float
@@ -58,8 +58,8 @@ def end_of(rung: int) -> float:
 class _Record:
     """How one search has fared. Its prior counts as much as one item."""
 
-    def __init__(self, form: Form) -> None:
-        self.form, self.first = form, rung_of(form.floor)
+    def __init__(self, prior: Prior) -> None:
+        self.prior, self.first = prior, rung_of(prior.floor)
         self._wins, self._exits, self._n = [0.0] * RUNGS, [0.0] * RUNGS, 0
         self._hazards: list[float] = []
         self._hope = 0.0
@@ -75,10 +75,10 @@ class _Record:
     def hazards(self, hope: float) -> list[float]:
         """`hope` multiplies the prior of the rungs on which it has not run lately, so that it gets a try there."""
         if self._hope != hope:
-            form, first, reached, trend = self.form, self.first, sum(self._exits), 1.0
+            (_, _, early, late), first, reached, trend = self.prior, self.first, sum(self._exits), 1.0
             self._hazards, self._hope = [], hope
             for rung in range(RUNGS):
-                prior = 0.0 if rung < first else form.early if rung < first + EARLY else form.late
+                prior = 0.0 if rung < first else early if rung < first + EARLY else late
                 if reached < 1e-6 and rung >= first + EARLY and trend == 1:
                     self._hazards += [min(LIKELIEST, hope * prior)] * (RUNGS - rung)
                     break
@@ -97,8 +97,8 @@ class Odds:
         opening: Room for the first turn, which is cleared whenever that may have changed.
     """
 
-    def __init__(self, forms: Sequence[Form]) -> None:
-        self.forms, self._records, self._n = forms, [_Record(form) for form in forms], 0
+    def __init__(self, priors: Sequence[Prior]) -> None:
+        self.priors, self._records, self._n = priors, [_Record(prior) for prior in priors], 0
         self.opening: tuple[int, int] | None = None
         self._hope = 1.0
 
@@ -116,15 +116,20 @@ class Odds:
         """Which search goes next, and the last rung of its turn.
 
         Args:
-            tolls: For each search that may, this item's share of what it would have to build first.
+            tolls: For each search that may, this item's share of the price of what it would have to build first.
             rungs: For those that have run on this item, the rung that they have reached.
             worths: For those whose work serves later questions too, how many times it counts.
         """
-        # The odds can be wrong about a hard item, so no search in good form falls far behind on one.
-        level = max([rung for at, rung in rungs.items() if not self.forms[at].resumes], default=0) - BEHIND
+        # The odds can be wrong about a hard item, so no search with a good prior falls far behind on one.
+        level = max([rung for at, rung in rungs.items() if not self.priors[at].resumes], default=0) - BEHIND
         for at, toll in tolls.items():
-            form = self.forms[at]
-            if form.resumes and form.late >= GOOD and not toll and max(rungs.get(at, 0), rung_of(form.floor)) < level:
+            prior = self.priors[at]
+            if (
+                prior.resumes
+                and prior.late >= GOOD
+                and not toll
+                and max(rungs.get(at, 0), rung_of(prior.floor)) < level
+            ):
                 return at, level - 1
         ratings = {at: self._rating(at, rungs.get(at, 0), toll) for at, toll in tolls.items()}
         rated = sorted([(-rating * worths.get(at, 1), at, last) for at, (rating, last) in ratings.items()])
@@ -133,7 +138,7 @@ class Odds:
         record = self._records[at]
         hazards, start = record.hazards(self._hope), max(rungs.get(at, 0), record.first)
         most = max(last, start) + STRIDE
-        if not record.form.resumes:
+        if not record.prior.resumes:
             # Work that is cut short is lost, so turns grow faster, and are worth going on with for longer.
             last, rival = max(last, start + 1), rival / 4
         while last < min(most, RUNGS - 1) and hazards[last + 1] > rival * end_of(last):
@@ -143,7 +148,7 @@ class Odds:
     def _rating(self, at: int, first: int, effort: float) -> tuple[float, int]:
         """A search's best chance of finishing for each unit of effort, and the rung up to which that holds."""
         hazards, best, last, chance = self._records[at].hazards(self._hope), 0.0, first, 0.0
-        effort += 0.0 if self.forms[at].resumes else end_of(first - 1)
+        effort += 0.0 if self.priors[at].resumes else end_of(first - 1)
         for rung in range(first, RUNGS):
             hazard, width = hazards[rung], math.ldexp(UNIT, max(0, rung - 1))
             effort += (1 - chance) * (1 - hazard / 2) * width

@@ -43,7 +43,7 @@ class Portfolio:
     def _odds_on(self, question: str, compiled: bool) -> Odds:
         """The first reading, later ones and second completions each favour other searches."""
         if (question, compiled) not in self._odds:
-            self._odds[question, compiled] = Odds([route.form_for(question, compiled) for route in self._routes.all])
+            self._odds[question, compiled] = Odds([route.prior_for(question, compiled) for route in self._routes.all])
         return self._odds[question, compiled]
 
     def readings(self, item: Item, deadline: Deadline) -> Generator[Found, None, None]:
@@ -60,7 +60,7 @@ class Portfolio:
                 # A search that can go on has a head start on all the readings to come: about as many as there were.
                 contest.worths = {at: 1 + len(race.seen) for at, route in enumerate(self._routes.all) if route.streams}
         except TimeUp:
-            for found in filter(None, () if race.seen else contest.last_words()):
+            for found in filter(None, () if race.seen else contest.hurry()):
                 race.offer(found.values, found.backend)
                 race.bound(race.cost(found.values))
             yield from race.unproved()
@@ -78,7 +78,7 @@ class Portfolio:
                         raise
                     yield None
 
-        spared = [at for at, route in enumerate(self._routes.all) if not route.seconds]
+        spared = [at for at, route in enumerate(self._routes.all) if not route.completes]
         with closing(_Contest(self.ledger, asked, deadline, None, spared)) as contest:
             return contest.winner(partial(self._odds_on, "second"), lambda: None)
 
@@ -128,8 +128,8 @@ class _Contest(Generic[T]):
             if not self._started(at):
                 self._out.add(at)
                 continue
-            form = odds.forms[at]
-            before = spent.get(at, 0.0) if form.resumes else form.floor
+            prior = odds.priors[at]
+            before = spent.get(at, 0.0) if prior.resumes else prior.floor
             deadline.effort = allowed = max(1.0, end_of(last) - before)
             try:
                 answer = next(self._runs[at])
@@ -137,7 +137,7 @@ class _Contest(Generic[T]):
                 answer = None
                 self._out.add(at)
             used, only = allowed - deadline.effort, not spent
-            ledger.spend(used if form.resumes else used + form.floor)
+            ledger.spend(used if prior.resumes else used + prior.floor)
             spent[at] = before + used if answer else max(before + used, end_of(last))
             if answer := answer or settled():
                 odds.note({route: rung_of(effort) for route, effort in spent.items()}, at, only)
@@ -156,14 +156,14 @@ class _Contest(Generic[T]):
             return odds.opening
         tolls = self._ledger.tolls(compiled)
         if not (tolls := {at: toll for at, toll in tolls.items() if at not in self._out and at not in self._spared}):
-            raise self._ledger.refusal()
+            raise self._ledger.refusal(self._deadline)
         at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()}, self.worths)
-        if not compiled and spent.get(at, odds.forms[at].floor) < NUMBA / 2:
+        if not compiled and spent.get(at, odds.priors[at].floor) < NUMBA / 2:
             last = min(last, rung_of(NUMBA))  # By then the compiled search is earned, and should have its turn.
         odds.opening = (at, last) if opening else odds.opening
         return at, last
 
-    def last_words(self) -> list[T]:
+    def hurry(self) -> list[T]:
         """When time is up, each search that can hurry is run once more. Some may even have an answer."""
         answers: list[T] = []
         for at in self._ledger.hurrying():

@@ -15,7 +15,7 @@ from jointinf.backend import Item
 from jointinf.circuit.project import undetermined
 from jointinf.circuit.relax import Relaxation
 from jointinf.deadline import Deadline
-from jointinf.engines.auto.odds import Form
+from jointinf.engines.auto.odds import Prior
 from jointinf.errors import TooLargeError
 from jointinf.model.form import Rules
 from jointinf.runtime.collector import without_collecting
@@ -59,30 +59,28 @@ class Route(NamedTuple):
     """A search. `start` makes it from the goods of its purchase."""
 
     name: str
-    form: Form
+    prior: Prior
     purchase: Purchase[Any]
     start: Callable[[Any], Racer] = lambda racer: racer
-    seconds: bool = True
+    completes: bool = True
     """Whether it is worth asking for a second completion."""
     streams: bool = False
     """Whether it goes on from each reading to the next, and straight for some answer when time is up."""
     ready: Callable[[Deadline, bool], bool | None] | None = None
     """If it needs a compiled kernel: as `Kernel.ready`."""
 
-    def form_for(self, question: str, compiled: bool) -> Form:
-        """For a first reading the compiled search beats the others on cores; and for later ones, best-first beats RC2."""
+    def prior_for(self, question: str, compiled: bool) -> Prior:
+        """The compiled search beats both others on cores to a first reading, and best-first beats RC2 to later ones."""
         first = question == "first"
-        outclassed = (
-            (compiled or not first) if self.name == "rc2" else self.name == BestFirst.name and compiled and first
-        )
-        return self.form._replace(early=0.03, late=0.01) if outclassed else self.form
+        beaten = (compiled or not first) if self.name == "rc2" else self.name == BestFirst.name and compiled and first
+        return self.prior._replace(early=0.03, late=0.01) if beaten else self.prior
 
 
 class Routes:
     """Threads, and the chunks of a batch, share it.
 
-    Raises:
-        TooLargeError: If the model is too large for every route.
+    Attributes:
+        are_huge: Whether the encodings are so large that every search may have to refuse the model.
     """
 
     def __init__(self, rules: Rules, relaxation: Callable[[], tuple[Rules, Relaxation] | None] | None) -> None:
@@ -90,34 +88,39 @@ class Routes:
         self.rules, lazy = rules, Postponed(rules, large=True)
         size, eager = size_of(lazy.rules), Postponed(rules, large=False) if lazy else lazy
         whole = size_of(eager.rules) if lazy else size
-        simple, spelt = whole.clauses + whole.arithmetic / 4, size.clauses + size.arithmetic + size.sums
-        reading = 500 + 6 * len(rules.constraints) + size.literals
-        cnf = Purchase(reading + 2.5 * spelt, lambda: (Cnf.without(lazy), Clashes(lazy.rules)))
-        counts = Purchase(reading + 2 * simple + whole.terms, lambda: _branching().of(eager))
-        proto = Purchase(2000 + 2 * reading + 6 * whole.clauses + 12 * whole.terms, partial(_cpsat, rules))
+        n_counts, n_clauses = whole.clauses + whole.arithmetic / 4, size.clauses + size.arithmetic + size.sums
+        base = 500 + 6 * len(rules.constraints) + size.literals
+        self._cnf = cnf = Purchase(base + 2.5 * n_clauses, lambda: (Cnf.without(lazy), Clashes(lazy.rules)))
+        self._proto = proto = Purchase(2000 + 2 * base + 6 * whole.clauses + 12 * whole.terms, partial(_cpsat, rules))
+        counts = Purchase(base + 2 * n_counts + whole.terms, lambda: _branching().of(eager))
         loading = 1500 + 4 * size.literals + 1.5 * whole.clauses + 2 * whole.terms
-        asking, propagating = 100 + size.literals / 6 + spelt / 24, 40 + size.literals / 20 + simple / 80
+        asking, propagating = 100 + size.literals / 6 + n_clauses / 24, 40 + size.literals / 20 + n_counts / 80
         self.all = [
-            Route(BestFirst.name, Form(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), streams=True),
-            Route("cpsat", Form(loading, False, 0.55, 0.5), proto, itemgetter(0)),
-            Route("cpsat", Form(5 * loading, False, 0.25, 0.2), proto, itemgetter(1), seconds=False),
-            Route(BRANCHING, Form(propagating, True, 0.5, 0.25), counts, ready=lambda *own: _branching().ready(*own)),
+            Route(BestFirst.name, Prior(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), streams=True),
+            Route("cpsat", Prior(loading, False, 0.55, 0.5), proto, itemgetter(0)),
+            Route("cpsat", Prior(5 * loading, False, 0.25, 0.2), proto, itemgetter(1), completes=False),
+            Route(BRANCHING, Prior(propagating, True, 0.5, 0.25), counts, ready=lambda *own: _branching().ready(*own)),
         ]
         if not lazy:
-            self.all.append(Route("rc2", Form(2000 + 8 * rules.n_slots + spelt, False, 0.25, 0.05), cnf, _rc2, False))
+            prior = Prior(2000 + 8 * rules.n_slots + n_clauses, False, 0.25, 0.05)
+            self.all.append(Route("rc2", prior, cnf, _rc2, completes=False))
         if relaxation is not None:
             # A factor's table is cheap in a circuit, and dear in any other form.
-            price = 2000 if rules.indices else 2000 + reading + 2 * size.clauses
+            price = 2000 if rules.indices else 2000 + base + 2 * size.clauses
             chains = Purchase(price, lambda: (found := relaxation()) and guided.Guided(*found))
-            self.all.append(Route(guided.NAME, Form(200 + 10 * rules.n_user, True, 0.55, 0.3), chains, streams=True))
-        if intervals.suits(rules):
+            self.all.append(Route(guided.NAME, Prior(200 + 10 * rules.n_user, True, 0.55, 0.3), chains, streams=True))
+        if is_wide := intervals.suits(rules):
             wide = Purchase(1000 + 20 * len(rules.constraints), partial(intervals.Intervals, rules))
-            self.all.append(Route(intervals.NAME, Form(500 + rules.n_slots / 100, True, 0.4, 0.3), wide, streams=True))
-        elif spelt > MAX_CLAUSES / 2 and not proto.goods.get() and not cnf.goods.get():
-            assert cnf.refusal is not None
-            raise proto.refusal or cnf.refusal
+            self.all.append(Route(intervals.NAME, Prior(500 + rules.n_slots / 100, True, 0.4, 0.3), wide, streams=True))
+        self.are_huge = n_clauses > MAX_CLAUSES / 2 and not is_wide
 
-    def is_clear(self, item: Item) -> bool:
+    def check(self) -> None:
+        """Raise `TooLargeError` now if no search can take the model. Only a huge one is encoded to find out."""
+        if self.are_huge and not self._proto.goods.get() and not self._cnf.goods.get():
+            assert self._cnf.refusal is not None
+            raise self._proto.refusal or self._cnf.refusal
+
+    def has_one_optimum(self, item: Item) -> bool:
         """Whether an item has one best solution, for all that can be seen, so that every route gives the same."""
         if len(item.observed) < self.rules.n_scorable or not self._determined:
             return False

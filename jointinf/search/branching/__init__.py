@@ -53,9 +53,6 @@ class Branching:
         """As `Kernel.ready`. The kernel is far too slow to interpret."""
         return search.ready(deadline, *_example(), cached_only=cached_only)
 
-    def fresh(self) -> Self:
-        return self
-
     def turns(self, race: Race) -> Turns:
         counts, item = self._counts, race.item
         if item.costs.max(initial=0) > DEAREST and item.costs[item.costs < math.inf].max() > DEAREST:
@@ -107,7 +104,7 @@ class Branching:
                     tally[WORK] = done
                     stage = run(counts.formula, state, costs, rows, clauses, quota)
                     deadline.effort -= CALL + (tally.item(WORK) - done) / STEPS
-                    done, values = tally.item(WORK), counts.spelt(state.best > 0) if tally[SOLVED] else None
+                    done, values = tally.item(WORK), counts.from_truths(state.best > 0) if tally[SOLVED] else None
                     cuts = [] if values is None else counts.cuts(values)
                     if stage == FINISHED and not cuts:
                         return values

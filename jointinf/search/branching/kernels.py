@@ -118,14 +118,14 @@ def assign(state: State, literal: int, reason: int) -> None:
 
 
 @subroutine
-def descend(state: State, place: int) -> None:
+def open_level(state: State, place: int) -> None:
     counts = state.counts
     state.levels[counts[DEPTH], 0], state.levels[counts[DEPTH], 1] = counts[SIZE], place
     counts[DEPTH] += 1
 
 
 @subroutine
-def retreat(formula: Formula, state: State, depth: int) -> None:
+def backtrack(formula: Formula, state: State, depth: int) -> None:
     """Undo the decision levels past `depth`."""
     use_starts, uses, use_weights = formula.use_starts, formula.uses, formula.use_weights
     truth, slack, trail, counts = state.truth, state.slack, state.trail, state.counts
@@ -237,7 +237,8 @@ def keep(state: State, literals: Any, n: int, flip: int, watched: bool) -> int:
 
 
 @subroutine
-def excite(state: State, variable: int) -> None:
+def bump(state: State, variable: int) -> None:
+    """Raise a variable's activity (VSIDS)."""
     if not state.about[variable, MARK] & ACTIVE:
         state.about[variable, MARK] |= ACTIVE
         state.active[state.counts[BUMPED]], state.activity[variable] = variable, 0.0
@@ -260,7 +261,7 @@ def learn(formula: Formula, state: State, reason: int) -> bool:
             variable = causes[cause] >> 1
             if about[variable, LEVEL] and not about[variable, MARK] & SEEN:
                 about[variable, MARK] |= SEEN
-                excite(state, variable)
+                bump(state, variable)
                 if about[variable, LEVEL] == depth:
                     waiting += 1
                 else:
@@ -291,7 +292,7 @@ def learn(formula: Formula, state: State, reason: int) -> bool:
     for place in range(state.levels[back, 0], counts[SIZE]):
         variable = trail[place] >> 1
         about[variable, MARK] = about[variable, MARK] & ~WAS_TRUE | (0 if trail[place] & 1 else WAS_TRUE)
-    retreat(formula, state, back)
+    backtrack(formula, state, back)
     assign(state, found[0], keep(state, found, kept, 0, True))
     return True
 
@@ -326,7 +327,7 @@ def pay(formula: Formula, state: State, costs: Any, row: int, since: float, unti
 
 
 @subroutine
-def suppose(formula: Formula, state: State, costs: Any, row: int, place: int) -> int:
+def assume_paid(formula: Formula, state: State, costs: Any, row: int, place: int) -> int:
     """Assume that a row takes a value that is paid for. On a conflict, the number of its `causes`; otherwise -1."""
     slots, truth, paid = formula.slots, state.truth, state.paid[row]
     start, stop, cheap, live, dear = formula.row_starts[row], formula.row_starts[row + 1], 0, 0, 0
@@ -338,7 +339,7 @@ def suppose(formula: Formula, state: State, costs: Any, row: int, place: int) ->
     state.counts[WORK] += 4 + stop - start
     if not dear:
         return -1
-    descend(state, place)
+    open_level(state, place)
     if not live:
         return cheap
     if cheap == 1:
@@ -420,7 +421,7 @@ def look_ahead(formula: Formula, state: State, costs: Any, rows: Any) -> None:
     counts[MODE], counts[OPEN], counts[NEXT_ROW], counts[NEXT] = ONWARDS, n_open, 0, 0
     counts[WORK] += 20 * n_open
     while place < n_open and numbers[LOWER] < numbers[CEILING]:
-        n, place = suppose(formula, state, costs, order[place], place), place + 1
+        n, place = assume_paid(formula, state, costs, order[place], place), place + 1
         if n < 0:
             continue
         size, least, back = trace(formula, state, n, depth), math.inf, counts[DEPTH]
@@ -439,8 +440,8 @@ def look_ahead(formula: Formula, state: State, costs: Any, rows: Any) -> None:
         place = levels[back - 1, 1]
         for at in range(place + 1, n_open):
             order[at - 1], order[at] = order[at], order[at - 1]
-        retreat(formula, state, back - 1)
-    retreat(formula, state, depth)
+        backtrack(formula, state, back - 1)
+    backtrack(formula, state, depth)
 
 
 @subroutine
@@ -500,7 +501,7 @@ def decide(formula: Formula, state: State, costs: Any, rows: Any) -> bool:
     literal = 2 * chosen + (0 if about[chosen, MARK] & WAS_TRUE else 1)
     if about[chosen, ROW] >= 0:
         literal = slots[cheapest(formula, state, costs, about[chosen, ROW])]
-    descend(state, 0)
+    open_level(state, 0)
     assign(state, literal, DECIDED)
     return True
 
@@ -595,7 +596,7 @@ def search(formula: Formula, state: State, costs: Any, rows: Any, clauses: Any, 
             if not learn(formula, state, broken):
                 end_round(state)
             elif not counts[CONFLICTS] % RESTART:
-                retreat(formula, state, 0)
+                backtrack(formula, state, 0)
         elif not decide(formula, state, costs, rows):
             total = 0.0
             for row in rows:
@@ -605,6 +606,6 @@ def search(formula: Formula, state: State, costs: Any, rows: Any, clauses: Any, 
                     state.best[variable] = state.truth[2 * variable]
                 counts[SOLVED], numbers[CEILING] = 1, total - MARGIN - 1e-14 * total
                 counts[STAGE] = FINISHED if numbers[CEILING] <= numbers[PROVED] else SEARCHING
-                retreat(formula, state, 0)
+                backtrack(formula, state, 0)
             counts[MODE] = AFRESH
     return int(counts[STAGE])
