@@ -18,7 +18,7 @@ from wide import calibrated
 import jointinf as ji
 
 CAP = 2**31
-BATCH = 32
+BATCH = 8
 LABELS = ["", *string.digits, *string.ascii_uppercase, "."]
 TAGS = ji.Labels(["O", *[f"{edge}-{kind}" for kind in "PLOM" for edge in "BI"]])
 

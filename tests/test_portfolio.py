@@ -224,7 +224,7 @@ def test_describe_names_each_part_s_route_and_the_constraint_in_the_way():
     assert lines[5] == "The part with digit[0,0], digit[0,1] and 2 more, and 2 like it:"
     assert lines[6].startswith("  Route: diagram")
     result = problem.solve((picks, np.roll(np.eye(20), 1, 1) * 0.8 + 0.01))
-    assert f"Readings found so far: 1 by {result.backend.replace('+diagram', '')}." in problem.describe()
+    assert f"Readings found in single calls: 1 by {result.backend.replace('+diagram', '')}." in problem.describe()
 
 
 def test_describe_covers_backends_texts_and_candidates():
@@ -233,3 +233,32 @@ def test_describe_covers_backends_texts_and_candidates():
     assert ji.compile(total).describe().startswith("Route: strings")
     assert "options" in ji.compile(cp.Model(total.number() <= cash), [total, cash]).describe()
     assert "candidates: options" in ji.compile(cp.Model(cash % 5 == 0), cash).describe()
+
+
+def test_rows_that_repeat_make_an_item_owe_nothing_to_other_problems(monkeypatch):
+    (model, cells), (logits, _) = sudoku(), noisy_boards(1, noise=0.8)
+    logits[0, 4, 4] = logits[0, 0, 0]
+    monkeypatch.setattr(Ledger, "_spent_by_all", 1e12)
+    assert ji.compile(model, cells).solve(ji.Scores(logits=logits[0])).backend != "branching"
+
+
+def test_the_compiled_search_stops_in_the_middle_of_a_long_look_ahead(only):
+    only("branching")
+    picks, rng = cp.intvar(0, 399, shape=400, name="pick"), np.random.default_rng(0)
+    problem = ji.compile(cp.Model(cp.AllDifferent(picks), picks[0] < picks[1]), picks)
+    assert problem.solve(ji.Scores(logits=9 * np.eye(400))).backend == "branching"
+    scores, start = ji.Scores(logits=rng.normal(size=(400, 400))), time.process_time()
+    assert problem.solve(scores, time_limit=0.1).status != "optimal"
+    assert time.process_time() - start < 0.6
+
+
+def test_a_model_too_large_for_every_search_gets_its_largest_circuit_at_once(monkeypatch):
+    monkeypatch.setattr("jointinf.engines.auto.routes.MAX_CLAUSES", 10)
+    assert permutation_matrix().describe().startswith("Route: diagram")
+
+
+def test_describe_leaves_out_a_solver_that_cannot_take_the_model():
+    picks = cp.intvar(0, 19, shape=20, name="pick")
+    problem = ji.compile(cp.Model(cp.AllDifferent(picks), 2**61 * picks[0] + picks[1] >= 2**60 * picks[2]), picks)
+    assert problem.describe().startswith("Route: a search by bestfirst")
+    assert "cpsat" not in problem.describe()

@@ -149,3 +149,9 @@ def test_a_count_over_only_some_variables_is_no_matching():
     tracks = cp.intvar(0, 3, shape=3, name="track")
     model = cp.Model([cp.Count(tracks, value) <= 1 for value in (1, 2)], cp.Count(tracks[:2], 3) <= 1)
     assert ji.solve(model, [[0.1, 0, 0, 0.9], [0.2, 0, 0, 0.8], [0.3, 0, 0, 0.7]]).value(tracks).tolist() == [3, 0, 3]
+
+
+def test_a_large_matching_keeps_its_time_limit():
+    picks, places = cp.intvar(0, 1199, shape=1200, name="pick"), np.arange(1200) / 100
+    result = ji.solve(cp.Model(cp.AllDifferent(picks)), ji.Scores(logits=-np.outer(places, places)), time_limit=0.01)
+    assert (result.backend, result.reason) == ("assignment", "time_limit")

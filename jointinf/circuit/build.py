@@ -18,7 +18,7 @@ from jointinf.runtime.arrays import spread
 ATTEMPTS = 2
 """The estimate that ranks the orders is rough, so the runner-up gets a try too."""
 
-UNROLLED = 8
+UNROLLED, QUICKLY_UNROLLED = 8, 2
 """An automaton fixes the order of its variables. If no order fits, up to this many are unrolled into tables."""
 
 LONG_TABLE = 3_000
@@ -76,7 +76,7 @@ def _unreduced(rules: Rules, constraints: dict[int, Unfoldable], budget: Budget,
         promising = trees(rules, constraints, as_chain, budget)
     except OverBudget as refusal:
         automata = [at for at, c in constraints.items() if isinstance(c, Automaton)]
-        if not 0 < len(automata) <= (UNROLLED if budget.bits == HOPELESS_BITS else 2):
+        if not 0 < len(automata) <= (UNROLLED if budget.bits == HOPELESS_BITS else QUICKLY_UNROLLED):
             raise
         smallest = min(automata, key=lambda at: len(constraints[at].transitions))  # type: ignore[union-attr]
         try:

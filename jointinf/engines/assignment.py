@@ -1,6 +1,7 @@
 """The `assignment` route: a model in which no value may be taken twice is a matching of variables to values."""
 
 import math
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,9 +10,13 @@ from jointinf.deadline import Deadline, holding_ctrl_c
 from jointinf.engines.sweep import Sweep, is_ban, unbanned
 from jointinf.model.form import AllDifferent, Constraint, Linear, Native, Rules
 from jointinf.runtime.arrays import Bools, Floats, Ints
+from jointinf.runtime.background import GRACE, by
 
 SPARSEST = 20
 """The matrix is dense, so it may have at most this many cells for each slot."""
+
+QUICK = 100_000
+"""SciPy cannot be stopped. With more cells it may take long enough that a time limit needs a thread."""
 
 
 class Assignment(Sweep):
@@ -68,7 +73,8 @@ class Assignment(Sweep):
             if width > k:
                 matrix[k :: width + 1], unmatched = self._cheapest_shared(row)
             try:
-                columns = self._match(matrix.reshape(self._shape))[1]
+                match = partial(self._match, matrix.reshape(self._shape))
+                columns = (by(deadline.later(GRACE), match) if deadline and n * width > QUICK else match())[1]
             except ValueError:  # The costs are checked, so this says that no matching is finite.
                 continue
             values = self._singles.take(columns, mode="clip")

@@ -34,13 +34,12 @@ class Auto(Search):
     def describe(self) -> list[str]:
         if self._sweep is not None:
             return self._sweep.describe()
-        routes = [route for route in self._routes.all if route.name != guided.NAME or self._attempts.relaxation.get()]
-        names = ", ".join(dict.fromkeys(route.name for route in routes if route.ready is None))
-        lines = [
-            f"Route: a search by {names}, in turns; and by {BRANCHING} once the items have cost about half a second."
-        ]
+        names = [name for name in self._routes.names() if name != guided.NAME or self._attempts.relaxation.get()]
+        lines = [f"Route: a search by {', '.join(names)}, in turns; and by {BRANCHING} once it is worth loading Numba."]
         if wins := sum([solver.wins for solver in self._idle if isinstance(solver, Portfolio)], Counter[str]()):
-            lines.append(f"Readings found so far: {', '.join(f'{n:,} by {name}' for name, n in wins.most_common())}.")
+            lines.append(
+                f"Readings found in single calls: {', '.join(f'{n:,} by {name}' for name, n in wins.most_common())}."
+            )
         return lines + self._attempts.describe()
 
     def _review(self, effort: float, deadline: Deadline) -> None:

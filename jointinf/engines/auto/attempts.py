@@ -111,7 +111,7 @@ class Attempts:
             lines.append(f"Not the diagram route: its circuit is too large, because of {self._blamed or 'its size'}.")
         for at, matching in enumerate(rules.constraints):
             kind = isinstance(matching, AllDifferent) or (isinstance(matching, Native) and matching.kind == "distinct")
-            if kind and len(matching.scope) >= rules.n_scorable > 2:
+            if kind and len(matching.scope) >= rules.n_scorable - len(rules.indices) > 2:
                 origin, both = rules.sources[at].origin, zip(rules.constraints, rules.sources, strict=True)
                 others = [place for place, (c, source) in enumerate(both) if source.origin != origin and not is_ban(c)]
                 return [*lines, f"Not the assignment route, because of {blamed(rules, others or [at])}."]

@@ -112,4 +112,5 @@ class Ledger:
     def refusal(self, deadline: Deadline) -> TooLargeError:
         """The error for a model that no search can take, unless even the largest circuit is then worth its price."""
         self._review(math.inf, deadline)
-        return next(route.purchase.refusal for route in self._routes.all if route.purchase.refusal)
+        refusals = [route.purchase.refusal for route in self._routes.all if route.purchase.refusal]
+        return refusals[0] if refusals else TooLargeError("Every search of 'auto' has given up. Name a backend.")

@@ -114,6 +114,13 @@ class Routes:
             self.all.append(Route(intervals.NAME, Prior(500 + rules.n_slots / 100, True, 0.4, 0.3), wide, streams=True))
         self.are_huge = n_clauses > MAX_CLAUSES / 2 and not is_wide
 
+    def names(self) -> list[str]:
+        """The searches that need no Numba, and may take the model for all that is known."""
+        from jointinf_cpsat import CpSat
+
+        routes = [route for route in self.all if route.ready is None and route.purchase.refusal is None]
+        return list(dict.fromkeys(r.name for r in routes if r.name != CpSat.name or CpSat.takes(self.rules)))
+
     def check(self) -> None:
         """Raise `TooLargeError` now if no search can take the model. Only a huge one is encoded to find out."""
         if self.are_huge and not self._proto.goods.get() and not self._cnf.goods.get():
@@ -122,10 +129,15 @@ class Routes:
 
     def has_one_optimum(self, item: Item) -> bool:
         """Whether an item has one best solution, for all that can be seen, so that every route gives the same."""
-        if len(item.observed) < self.rules.n_scorable or not self._determined:
+        if not 0 < len(item.observed) == self.rules.n_scorable or not self._determined:
             return False
-        costs = np.sort(item.costs)
-        return bool(np.count_nonzero(costs[1:] > costs[:-1]) >= 0.95 * (len(costs) - len(item.observed)))
+        others = item.costs.copy()
+        others.put(item.best, np.inf)
+        margins = np.sort(np.minimum.reduceat(others, self.rules.starts[:-1]))
+        others.sort()
+        # Scores that are rounded, clipped or copied repeat themselves. Among thousands, a few repeat by chance.
+        repeats = np.count_nonzero(others[1:] == others[:-1]) - len(margins)
+        return bool(margins[0] > 0 and (margins[1:] > margins[:-1]).all() and repeats <= len(others) // 500)
 
     @cached_property
     def _determined(self) -> bool:

@@ -22,7 +22,7 @@ from jointinf.search.race import Race, Turns, alone
 
 __all__ = ["BestFirst"]
 
-LAST_DIVE = 0.02
+LAST_DIVE = 0.05
 """Seconds past the deadline in which to look for an answer that is not proved best."""
 
 
@@ -52,7 +52,7 @@ class CoreSearch:
 
     def turns(self, race: Race) -> Turns:
         cnf, item, deadline = self.cnf, race.item, race.deadline
-        if self._used and self._oracle.get().worn:
+        if self._used and deadline.remaining() and self._oracle.get().worn:
             self._oracle, self._used = Lazy(partial(Oracle, cnf)), False
         oracle, self._used = self._oracle.by(deadline.later(GRACE)), True
         facts = [x for fact in item.given.items() for x in cnf.assume(*fact)]

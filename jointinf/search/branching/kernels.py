@@ -14,14 +14,17 @@ from typing import Any, NamedTuple
 
 from jointinf.runtime.kernels import Kernel, subroutine
 
-N_COUNTS = 14
-SIZE, HEAD, DEPTH, END, WORK, BLAMED, CONFLICTS, STAGE, SOLVED, MODE, BUMPED, OPEN, NEXT_ROW, NEXT = range(N_COUNTS)
+N_COUNTS = 15
+SIZE, HEAD, DEPTH, END, WORK, BLAMED, CONFLICTS, STAGE, SOLVED, MODE, BUMPED, OPEN, NEXT_ROW, NEXT, NODE = range(
+    N_COUNTS
+)
 """The entries of `State.counts`: the trail's length, and how much of it is propagated; the decision level; the end of
 the store; the work done; the length of `blame`; conflicts; a stage; whether `best` holds a solution; a mode; the
-lengths of `active` and `order`; and how many of `order`, and of all variables, are known to be decided."""
+lengths of `active` and `order`; how many of `order`, and of all variables, are known to be assumed or decided; and the
+level of the node that is looking ahead."""
 
-AFRESH, ONWARDS, DIVING = range(3)
-"""The modes: the next look-ahead starts from nothing, or keeps the cores of the last; or there is none."""
+AFRESH, ONWARDS, LOOKING, DIVING = range(4)
+"""The modes: the next look-ahead starts from nothing, or keeps the cores of the last; one is under way; or none is due."""
 
 NEW, ROUND, SEARCHING, FINISHED, FULL = range(5)
 
@@ -394,14 +397,10 @@ def sort(order: Any, regret: Any, n: int) -> None:
 
 
 @subroutine
-def look_ahead(formula: Formula, state: State, costs: Any, rows: Any) -> None:
-    """Find a lower bound for the node, with its `blame`, and put the open rows in `order`.
-
-    A core says that one of its rows takes a value that is not paid for. So each of them can have the least of their
-    regrets paid, while the bound rises by it once.
-    """
-    paid, regret, order, levels, found = state.paid, state.regret, state.order, state.levels, state.found
-    counts, numbers, depth, n_open, place = state.counts, state.numbers, state.counts[DEPTH], 0, 0
+def start_looking(formula: Formula, state: State, costs: Any, rows: Any) -> None:
+    """Pay for each row's cheapest value, and put the open rows in `order`."""
+    paid, regret, order, counts, numbers = state.paid, state.regret, state.order, state.counts, state.numbers
+    depth, n_open = counts[DEPTH], 0
     if counts[MODE] == AFRESH:
         for literal in state.blame[: counts[BLAMED]]:
             state.about[literal >> 1, MARK] ^= IN_BLAME
@@ -418,8 +417,20 @@ def look_ahead(formula: Formula, state: State, costs: Any, rows: Any) -> None:
         if regret[row] < math.inf:
             order[n_open], n_open = row, n_open + 1
     sort(order, regret, n_open)
-    counts[MODE], counts[OPEN], counts[NEXT_ROW], counts[NEXT] = ONWARDS, n_open, 0, 0
+    counts[MODE], counts[OPEN], counts[NEXT_ROW], counts[NODE] = LOOKING, n_open, 0, depth
     counts[WORK] += 20 * n_open
+
+
+@subroutine
+def look_ahead(formula: Formula, state: State, costs: Any, quota: int) -> bool:
+    """Raise the node's lower bound, and note its `blame`. False if the quota ends first; a later call then goes on.
+
+    A core says that one of its rows takes a value that is not paid for. So each of them can have the least of their
+    regrets paid, while the bound rises by it once.
+    """
+    paid, regret, order, levels, found = state.paid, state.regret, state.order, state.levels, state.found
+    counts, numbers = state.counts, state.numbers
+    depth, n_open, place = counts[NODE], counts[OPEN], counts[NEXT_ROW]
     while place < n_open and numbers[LOWER] < numbers[CEILING]:
         n, place = assume_paid(formula, state, costs, order[place], place), place + 1
         if n < 0:
@@ -441,7 +452,13 @@ def look_ahead(formula: Formula, state: State, costs: Any, rows: Any) -> None:
         for at in range(place + 1, n_open):
             order[at - 1], order[at] = order[at], order[at - 1]
         backtrack(formula, state, back - 1)
+        counts[WORK] += n_open - place
+        if counts[WORK] >= quota:
+            counts[NEXT_ROW] = place
+            return False
     backtrack(formula, state, depth)
+    counts[MODE], counts[NEXT_ROW], counts[NEXT] = ONWARDS, 0, 0
+    return True
 
 
 @subroutine
@@ -577,7 +594,10 @@ def search(formula: Formula, state: State, costs: Any, rows: Any, clauses: Any, 
             break
         broken = propagate(formula, state)
         if broken == DECIDED and counts[MODE] != DIVING:
-            look_ahead(formula, state, costs, rows)
+            if counts[MODE] != LOOKING:
+                start_looking(formula, state, costs, rows)
+            if not look_ahead(formula, state, costs, quota):
+                break
             if not numbers[STEP]:
                 numbers[STEP] = 0.5 + numbers[LOWER] / 20
                 numbers[CEILING], numbers[PROVED] = numbers[LOWER] * (1 + MARGIN) + numbers[STEP], numbers[LOWER]
