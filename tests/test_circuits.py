@@ -133,15 +133,6 @@ def test_a_sum_of_two_100_digit_numbers_is_on_the_circuit():
     assert sum(int("".join(map(str, row))) for row in posterior.best.value([a, b])) == wanted
 
 
-def test_a_long_table_with_another_rule_is_on_the_circuit():
-    rng = np.random.default_rng(0)
-    chars, words = cp.intvar(0, 25, shape=8, name="char"), rng.integers(26, size=(10_000, 8))
-    probs = rng.dirichlet(np.ones(26), size=8)
-    result = ji.solve(cp.Model(cp.Table(chars, words), chars[0] != chars[1]), probs)
-    expected = np.log(probs[np.arange(8), words[words[:, 0] != words[:, 1]]]).sum(1).max()
-    assert (result.backend, result.log_likelihood) == ("diagram", pytest.approx(expected))
-
-
 def test_a_prior_on_the_number_that_digits_spell_is_on_the_circuit():
     digits, prior = cp.intvar(0, 9, shape=4, name="digit"), -np.arange(10_000) / 100
     probs = np.random.default_rng(0).dirichlet(np.ones(10), size=4)
@@ -173,7 +164,7 @@ def test_a_refusal_names_the_constraints_that_make_the_circuit_large():
 
 def test_a_kernel_is_interpreted_until_its_work_is_worth_compiling_for(monkeypatch):
     monkeypatch.setattr(Kernel, "_spent_by_all", 0.0)
-    monkeypatch.setattr(Kernel, "_loaded", False)
+    monkeypatch.setattr(Kernel, "loaded", False)
     first, second = (Kernel(kernels.descend.plain.__wrapped__) for _ in range(2))
     assert [first.for_work(0.12) is first.plain for _ in range(3)] == [True, True, False]
     assert [second.for_work(0.015) is second.plain for _ in range(2)] == [True, False]

@@ -1,7 +1,11 @@
 """How `auto` shares an item among its searches, what it buys and when, and what it says of that."""
 
 import itertools
+import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import cpmpy as cp
 import numpy as np
@@ -262,3 +266,17 @@ def test_describe_leaves_out_a_solver_that_cannot_take_the_model():
     problem = ji.compile(cp.Model(cp.AllDifferent(picks), 2**61 * picks[0] + picks[1] >= 2**60 * picks[2]), picks)
     assert problem.describe().startswith("Route: a search by bestfirst")
     assert "cpsat" not in problem.describe()
+
+
+def test_a_short_job_without_ties_does_not_wait_for_numba_to_compile(tmp_path):
+    code = """
+import jointinf as ji
+from jointinf.engines.auto.ledger import Ledger
+from models import noisy_boards, sudoku
+problem, scores = ji.compile(*sudoku()), ji.Scores(logits=noisy_boards(100, noise=2)[0])
+results = problem.solve_batch(scores)
+print(results.solved.all(), "branching" in {result.backend for result in results}, Ledger._uncached)
+"""
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parent, env=settings, text=True)
+    assert output.split() == ["True", "False", "True"]

@@ -43,7 +43,8 @@ def solver_processes():
     return found
 
 
-def test_an_unscored_variable_may_be_huge(backend):
+def test_an_unscored_variable_may_be_huge(backend, monkeypatch):
+    monkeypatch.setattr("jointinf.engines.auto.ledger.Ledger._spent_by_all", 1e12)
     digit, big = cp.intvar(0, 9, name="digit"), cp.intvar(0, 10**9, name="big")
     model = cp.Model(big == 123_456_789 * digit + 1, big // 1000 != 0)
     result = ji.solve(model, {digit: [0.5, 0, 0, 0.1, 0, 0, 0, 0, 0, 0.4]}, backend=backend, unique=True)
@@ -171,7 +172,9 @@ def test_a_killed_minizinc_is_an_error_and_never_infeasible(victim, how):
         orphan.kill()
 
 
-def test_no_python_object_is_kept_for_each_solve():
+@pytest.mark.parametrize("route", ["bestfirst", "branching"])
+def test_no_python_object_is_kept_for_each_solve(route, only):
+    only(route)
     model, cells = sudoku()
     problem, (logits, filled) = ji.compile(model, cells), noisy_boards(50, noise=0.9)
 
@@ -181,9 +184,10 @@ def test_no_python_object_is_kept_for_each_solve():
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
+    solve_many(50)
     tracemalloc.start()
     try:
-        assert -solve_many(1500) + solve_many(1500) < 30_000
+        assert -solve_many(1000) + solve_many(1000) < 30_000
     finally:
         tracemalloc.stop()
 

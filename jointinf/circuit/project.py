@@ -1,6 +1,6 @@
 """A circuit in which each assignment of some variables has one path, however many completions it has."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,6 +12,9 @@ from jointinf.circuit.build import build
 from jointinf.circuit.layers import END, NO_VARIABLE, Layer, Step, distinct, reduced
 from jointinf.model.form import Constraint, Linear, Rules, Table
 from jointinf.runtime.arrays import spread
+
+LISTABLE = 10_000
+"""A wider variable in a remainder is taken for undetermined, without going through its values."""
 
 MEMBERS_PER_EDGE = 4
 """Handling this many members of sets of nodes costs as much as making one edge."""
@@ -50,18 +53,23 @@ def _determines(rules: Rules, constraint: Constraint, free: set[int]) -> bool:
         return False
     if constraint.modulus and len(free) > 1:
         return False
-    terms = [sorted(_adds(rules, constraint, *term)) for term in constraint.terms if term[0] in free]
     # As with digits, each variable's least change must outweigh all that the smaller ones can make up.
     reach = constraint.high - constraint.low
-    for gap, span in sorted((min(b - a for a, b in pairwise(adds)), adds[-1] - adds[0]) for adds in terms):
+    for gap, span in sorted(_changes(rules, constraint, *term) for term in constraint.terms if term[0] in free):
         if gap <= reach:
             return False
         reach += span
     return True
 
 
-def _adds(rules: Rules, linear: Linear, variable: int, weight: Any) -> Iterator[int]:
-    return (x % linear.modulus if linear.modulus else x for x in rules.amounts(variable, weight))
+def _changes(rules: Rules, linear: Linear, variable: int, weight: Any) -> tuple[int, int]:
+    """The least and the greatest difference between what two of a variable's values add to a sum."""
+    if isinstance(weight, int) and not linear.modulus:
+        return abs(weight), abs(weight) * (rules.sizes[variable] - 1)
+    if not rules.listed[variable] and rules.sizes[variable] > LISTABLE:
+        return 0, 0
+    adds = sorted(x % linear.modulus if linear.modulus else x for x in rules.amounts(variable, weight))
+    return min(b - a for a, b in pairwise(adds)), adds[-1] - adds[0]
 
 
 def projected(rules: Rules, layers: list[Layer], kept: Collection[int], budget: Budget) -> list[Layer] | None:

@@ -60,15 +60,18 @@ class Ledger:
         self._review(max(LEAST * self.expected, self._foreseen(1)) + self._building / 3, deadline)
 
     def _is_untied(self, item: Item | None) -> bool:
-        """Whether the route cannot change the answer, so that it may depend on what else the process has done."""
-        return not self.in_batch and item is not None and self._routes.has_one_optimum(item)
+        """Whether the route cannot change the answer, so that it may depend on other problems and on Numba's cache."""
+        return item is not None and self._routes.has_one_optimum(item)
+
+    def _credit(self) -> float:
+        """The effort that counts towards Numba for an untied item."""
+        return max(self._foreseen(SAMPLE), 0 if self.in_batch else Ledger._spent_by_all)
 
     def may_compile(self, item: Item | None) -> bool:
         """Whether a route that needs Numba has been earned."""
-        earned = self._foreseen(SAMPLE) >= NUMBA
-        price = COMPILING if Ledger._uncached else ANOTHER_KERNEL if Kernel.loaded else NUMBA
-        shared = Ledger._spent_by_all >= price
-        return shared if shared != earned and self._is_untied(item) else earned
+        price = COMPILING if Ledger._uncached else ANOTHER_KERNEL if Kernel.loaded and not self.in_batch else NUMBA
+        earned, if_untied = self._foreseen(SAMPLE) >= NUMBA, self._credit() >= price
+        return if_untied if if_untied != earned and self._is_untied(item) else earned
 
     def tolls(self, compiling: bool) -> dict[int, float]:
         """For each route that may run, its *toll*: an item's share of the price of what it has yet to buy."""
@@ -99,7 +102,7 @@ class Ledger:
         """Under a time limit, one item gives half its time to Numba, and the next ones do without until it is done."""
         left = deadline.remaining()
         wait = Deadline(None if left == math.inf else 0 if self._waited else left / 2)
-        found = ready(wait, Ledger._spent_by_all < COMPILING and self._is_untied(item))
+        found = ready(wait, self._credit() < COMPILING and self._is_untied(item))
         self._waited, Ledger._uncached = True, found is None or (Ledger._uncached and not found)
         return bool(found)
 

@@ -24,7 +24,7 @@ lengths of `active` and `order`; how many of `order`, and of all variables, are 
 level of the node that is looking ahead."""
 
 AFRESH, ONWARDS, LOOKING, DIVING = range(4)
-"""The modes: the next look-ahead starts from nothing, or keeps the cores of the last; one is under way; or none is due."""
+"""The modes: the next look-ahead starts anew, or keeps the last one's cores; one is under way; none is due."""
 
 NEW, ROUND, SEARCHING, FINISHED, FULL = range(5)
 
