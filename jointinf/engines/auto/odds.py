@@ -140,7 +140,7 @@ class Odds:
         most = max(last, start) + STRIDE
         if not record.prior.resumes:
             # Work that is cut short is lost, so turns grow faster, and are worth going on with for longer.
-            last, rival = max(last, start + 1), rival / 4
+            last, rival = max(last, start + 1), rival / 3
         while last < min(most, RUNGS - 1) and hazards[last + 1] > rival * end_of(last):
             last += 1
         return at, min(last, RUNGS - 1)

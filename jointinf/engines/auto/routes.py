@@ -98,7 +98,7 @@ class Routes:
         self.all = [
             Route(BestFirst.name, Prior(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), streams=True),
             Route("cpsat", Prior(loading, False, 0.55, 0.5), proto, itemgetter(0)),
-            Route("cpsat", Prior(5 * loading, False, 0.25, 0.2), proto, itemgetter(1), completes=False),
+            Route("cpsat", Prior(5 * loading, False, 0.2, 0.12), proto, itemgetter(1), completes=False),
             Route(BRANCHING, Prior(propagating, True, 0.5, 0.25), counts, ready=lambda *own: _branching().ready(*own)),
         ]
         if not lazy:
