@@ -7,6 +7,8 @@ import sys
 
 import cpmpy as cp
 import joblib
+import numba
+import numpy as np
 import pytest
 from distributed import Client
 from ortools.sat.python import cp_model
@@ -14,9 +16,10 @@ from pysat.card import CardEnc, EncType
 from pysat.formula import WCNFPlus
 
 from jointinf.model import private
-from jointinf.runtime.private import own_pool
-from jointinf.sat.private import SatSolver, Stratified, add_hard, encode_at_most
+from jointinf.runtime.private import NO_REFERENCE_COUNTS, own_pool
+from jointinf.sat.private import MODULO_TOTALIZER, SEQUENTIAL, SatSolver, encode_at_most
 from jointinf_cpsat import LEAN, THOROUGH
+from jointinf_rc2.private import Stratified, add_hard
 
 
 def test_cpmpys_private_names_mean_what_we_take_them_to():
@@ -121,3 +124,13 @@ def test_cp_sats_model_can_be_cloned_edited_in_place_and_cleared():
     copy.clear_objective()
     copy.clear_hints()
     assert not (copy.proto.has_objective() or copy.proto.has_solution_hint() or len(model.proto.constraints))
+
+
+def test_the_cardinality_encodings_keep_their_numbers():
+    assert (EncType.seqcounter, EncType.kmtotalizer) == (SEQUENTIAL, MODULO_TOTALIZER)
+
+
+def test_numba_can_be_told_not_to_count_references():
+    assert numba.njit(**NO_REFERENCE_COUNTS)(lambda array: array[0])(np.ones(1)) == 1
+    with pytest.raises(Exception, match="NRT"):
+        numba.njit(**NO_REFERENCE_COUNTS)(lambda n: np.ones(n))(1)

@@ -17,7 +17,7 @@ from jointinf.optimiser import Optimiser, Query
 from jointinf.runtime.arrays import Ints
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.encoder import BY_VALUE
-from jointinf.sat.private import ORACLE, Stratified, add_hard, meter
+from jointinf_rc2.private import ORACLE, Stratified, add_hard, meter
 
 __all__ = ["RC2"]
 

@@ -5,9 +5,7 @@ import math
 from jointinf.backend import Backend
 from jointinf.circuit.budget import OverBudget
 from jointinf.engines import Engine
-from jointinf.engines.auto import Auto
 from jointinf.engines.auto.attempts import Attempts
-from jointinf.engines.auto.routes import Routes
 from jointinf.engines.diagram import WEIGHING, Diagram, too_large
 from jointinf.engines.lexicon import Lexicon
 from jointinf.engines.parts import Parts
@@ -19,7 +17,6 @@ from jointinf.optimiser import Optimiser
 from jointinf.passes.components import families
 from jointinf.passes.digits import InDigits, in_digits
 from jointinf.runtime.collector import without_collecting
-from jointinf.search.bestfirst import CoreSearch
 
 
 @without_collecting()
@@ -30,6 +27,8 @@ def plan(rules: Rules, backend: Backend | None = None, weighing: bool = False) -
         TooLargeError: With `weighing`, if no engine can count the model's readings.
     """
     if backend is not None:
+        from jointinf.search.bestfirst import CoreSearch
+
         solver = backend.compile(natives.decomposed(rules, keep=getattr(backend, "natives", ())))
         trusted = isinstance(solver, Optimiser | CoreSearch)
         return Search(rules, backend.name, solver if trusted else Refereed(solver, Referee(rules, backend.name)))
@@ -46,6 +45,10 @@ def _connected(rules: Rules, weighing: bool) -> Engine:
     attempts = Attempts(rules)
     if sweep := attempts.within(0):
         return sweep
+    # The searches take as long to import as a small circuit takes to build.
+    from jointinf.engines.auto.engine import Auto
+    from jointinf.engines.auto.routes import Routes
+
     routes = Routes(rules, attempts.relaxation.get if attempts.may_relax else None)
     if routes.are_huge and (sweep := attempts.within(math.inf)):
         return sweep

@@ -9,7 +9,6 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from pysat.card import EncType
 
 from jointinf.circuit.budget import Budget, OverBudget
 from jointinf.circuit.steps import steps
@@ -21,7 +20,7 @@ from jointinf.runtime.limits import MAX_CLAUSES
 from jointinf.sat import adders
 from jointinf.sat.adders import Number
 from jointinf.sat.encoder import BY_VALUE, Decoder, Encoder
-from jointinf.sat.private import encode_at_most
+from jointinf.sat.private import MODULO_TOTALIZER, SEQUENTIAL, encode_at_most
 
 if TYPE_CHECKING:
     from jointinf.sat.postponed import Postponed
@@ -229,4 +228,4 @@ def _at_most(literals: list[int], bound: int, top: int) -> tuple[list[list[int]]
         groups: Iterator[Sequence[int]] = combinations(literals, max(0, bound + 1))
         return [[-x for x in group] for group in groups], top
     small = min(bound, len(literals) - bound) <= 16
-    return encode_at_most(literals, bound, top, EncType.seqcounter if small else EncType.kmtotalizer)
+    return encode_at_most(literals, bound, top, SEQUENTIAL if small else MODULO_TOTALIZER)
