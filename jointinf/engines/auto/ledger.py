@@ -14,6 +14,9 @@ from jointinf.search.race import Racer
 NUMBA = 500_000
 """The effort of loading Numba and a kernel. It is spent once the searches have spent as much, or their batch will."""
 
+FEW = 50
+"""With fewer items, the effort so far says little of what is to come, and counts half towards Numba."""
+
 ANOTHER_KERNEL = 100_000
 """The same, once Numba is loaded."""
 
@@ -63,14 +66,18 @@ class Ledger:
         """Whether the route cannot change the answer, so that it may depend on other problems and on Numba's cache."""
         return item is not None and self._routes.has_one_optimum(item)
 
+    def _own_credit(self) -> float:
+        return self._foreseen(SAMPLE) / (2 if max(self.items, self.expected) < FEW else 1)
+
     def _credit(self) -> float:
         """The effort that counts towards Numba for an untied item."""
-        return max(self._foreseen(SAMPLE), 0 if self.in_batch else Ledger._spent_by_all)
+        others = 0 if self.in_batch else Ledger._spent_by_all - self._searching
+        return self._own_credit() + others
 
     def may_compile(self, item: Item | None) -> bool:
         """Whether a route that needs Numba has been earned."""
         price = COMPILING if Ledger._uncached else ANOTHER_KERNEL if Kernel.loaded and not self.in_batch else NUMBA
-        earned, if_untied = self._foreseen(SAMPLE) >= NUMBA, self._credit() >= price
+        earned, if_untied = self._own_credit() >= NUMBA, self._credit() >= price
         return if_untied if if_untied != earned and self._is_untied(item) else earned
 
     def tolls(self, compiling: bool) -> dict[int, float]:

@@ -158,8 +158,8 @@ class _Contest(Generic[T]):
         if not (tolls := {at: toll for at, toll in tolls.items() if at not in self._out and at not in self._spared}):
             raise self._ledger.refusal(self._deadline)
         at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()}, self.worths)
-        if not compiled and spent.get(at, odds.priors[at].floor) < NUMBA / 2:
-            last = min(last, rung_of(NUMBA))  # By then the compiled search is earned, and should have its turn.
+        if not compiled and spent.get(at, odds.priors[at].floor) < NUMBA:
+            last = min(last, rung_of(2 * NUMBA))  # By then the compiled search is earned, and should have its turn.
         odds.opening = (at, last) if opening else odds.opening
         return at, last
 

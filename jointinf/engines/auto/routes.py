@@ -91,9 +91,12 @@ class Routes:
         n_counts, n_clauses = whole.clauses + whole.arithmetic / 4, size.clauses + size.arithmetic + size.sums
         base = 500 + 6 * len(rules.constraints) + size.literals
         self._cnf = cnf = Purchase(base + 2.5 * n_clauses, lambda: (Cnf.without(lazy), Clashes(lazy.rules)))
-        self._proto = proto = Purchase(2000 + 2 * base + 6 * whole.clauses + 12 * whole.terms, partial(_cpsat, rules))
+        self._proto = proto = Purchase(2000 + 2 * base + 6 * whole.clauses + 4 * whole.terms, partial(_cpsat, rules))
         counts = Purchase(base + 2 * n_counts + whole.terms, lambda: _branching().of(eager))
-        loading = 1500 + 4 * size.literals + 1.5 * whole.clauses + 2 * whole.terms
+        # CP-SAT gets no literals for the values of a wide helper.
+        loading = (
+            1500 + 4 * min(size.literals, rules.n_slots + 8 * len(rules.lower)) + 1.5 * whole.clauses + whole.terms
+        )
         asking, propagating = 100 + size.literals / 6 + n_clauses / 24, 40 + size.literals / 20 + n_counts / 80
         self.all = [
             Route(BestFirst.name, Prior(asking, True, 0.4, 0.1), cnf, lambda own: CoreSearch(*own), streams=True),
