@@ -14,6 +14,7 @@ import pytest
 import jointinf as ji
 from jointinf.engines.auto.ledger import Ledger
 from jointinf.engines.auto.odds import Odds, Prior, end_of, rung_of
+from jointinf.engines.auto.routes import Route
 from models import market_split, noisy_boards, rivals, sudoku
 
 
@@ -100,16 +101,26 @@ def test_a_stream_of_readings_goes_on_from_one_search_to_another(only, monkeypat
     only("bestfirst", "cpsat", "branching", "rc2")
     monkeypatch.setattr(Odds, "next_turn", lambda odds, *_: (next(turns) % len(odds.priors), 30))
     monkeypatch.setattr("jointinf.engines.auto.odds.REPLAN", 1)
+    monkeypatch.setattr(Route, "streams", False)
     results = ji.compile(model, cells).k_best(scores, 10)
     assert {result.backend for result in results} == {"bestfirst", "cpsat", "branching", "rc2"}
     assert [r.log_likelihood for r in results] == pytest.approx([r.log_likelihood for r in expected])
+
+
+def test_best_first_catches_up_on_later_readings_whatever_the_odds(only, monkeypatch):
+    (model, cells), (logits, filled) = sudoku(), noisy_boards(1, noise=1.0)
+    only("bestfirst", "cpsat")
+    monkeypatch.setattr(Odds, "next_turn", lambda *_: (1, 30))
+    results = ji.compile(model, cells).k_best(ji.Scores(logits=logits[0], observed=filled[0]), 10)
+    assert results[0].backend == "cpsat"
+    assert [result.backend for result in results].count("bestfirst") > 5
 
 
 def effort_on(odds, needs):
     """Play one item, on which each search needs some effort."""
     spent, total = {}, 0.0
     while True:
-        at, last = odds.next_turn(dict.fromkeys(range(len(needs)), 0.0), {k: rung_of(x) for k, x in spent.items()}, {})
+        at, last = odds.next_turn(dict.fromkeys(range(len(needs)), 0.0), {k: rung_of(x) for k, x in spent.items()})
         before, spent[at] = spent.get(at, 0) * odds.priors[at].resumes, min(needs[at], end_of(last))
         total += spent[at] - before
         if spent[at] == needs[at]:
@@ -272,6 +283,7 @@ def test_a_short_job_without_ties_does_not_wait_for_numba_to_compile(tmp_path):
     code = """
 import jointinf as ji
 from jointinf.engines.auto.ledger import Ledger
+from jointinf.engines.auto.routes import Route
 from models import noisy_boards, sudoku
 problem, scores = ji.compile(*sudoku()), ji.Scores(logits=noisy_boards(100, noise=2)[0])
 results = problem.solve_batch(scores)

@@ -57,8 +57,7 @@ class Portfolio:
                 self.wins[found.backend] += 1
                 yield found
                 race.move_past(found.values)
-                # A search that can go on has a head start on all the readings to come: about as many as there were.
-                contest.worths = {at: 1 + len(race.seen) for at, route in enumerate(self._routes.all) if route.streams}
+                contest.streams = [at for at, route in enumerate(self._routes.all) if route.streams]
         except TimeUp:
             for found in filter(None, () if race.seen else contest.hurry()):
                 race.offer(found.values, found.backend)
@@ -111,7 +110,9 @@ class _Contest(Generic[T]):
         self._ledger, self._start, self._deadline, self._item, self._spared = ledger, start, deadline, item, spared
         self._runs: dict[int, Run[T]] = {}
         self._out: set[int] = set()
-        self.worths: dict[int, int] = {}
+        self._totals = Counter[int]()
+        self.streams: list[int] = []
+        """After the first answer, the routes whose work on one answer serves all that follow."""
 
     def close(self) -> None:
         self._deadline.effort = math.inf
@@ -137,10 +138,11 @@ class _Contest(Generic[T]):
                 answer = None
                 self._out.add(at)
             used, only = allowed - deadline.effort, not spent
-            ledger.spend(used if prior.resumes else used + prior.floor)
+            ledger.spend(effort := used if prior.resumes else used + prior.floor)
+            self._totals[at] += int(effort)
             spent[at] = before + used if answer else max(before + used, end_of(last))
             if answer := answer or settled():
-                odds.note({route: rung_of(effort) for route, effort in spent.items()}, at, only)
+                odds.note({route: rung_of(own) for route, own in spent.items()}, at, only)
                 return answer[0]
             deadline.check()
 
@@ -152,12 +154,17 @@ class _Contest(Generic[T]):
 
     def _choose(self, odds: Odds, compiled: bool, spent: dict[int, float]) -> tuple[int, int]:
         """Who has the next turn, and to which rung."""
-        if (opening := not (spent or self._out or self.worths)) and odds.opening:
+        if (opening := not (spent or self._out or self.streams)) and odds.opening:
             return odds.opening
         tolls = self._ledger.tolls(compiled)
         if not (tolls := {at: toll for at, toll in tolls.items() if at not in self._out and at not in self._spared}):
             raise self._ledger.refusal(self._deadline)
-        at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()}, self.worths)
+        restarting = sum([total for at, total in self._totals.items() if at not in self.streams])
+        for at in sorted(tolls.keys() & self.streams):
+            # The odds see only the next answer, so they would never let such a route catch up. It gets an equal share.
+            if (owed := restarting - self._totals[at]) > tolls[at] + odds.priors[at].floor:
+                return at, rung_of(spent.get(at, 0) + owed / 2)
+        at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()})
         if not compiled and spent.get(at, odds.priors[at].floor) < NUMBA:
             last = min(last, rung_of(2 * NUMBA))  # By then the compiled search is earned, and should have its turn.
         odds.opening = (at, last) if opening else odds.opening
