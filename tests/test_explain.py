@@ -81,3 +81,12 @@ def test_a_time_limit_covers_making_the_clauses():
     probs[0] = 0.6 * np.eye(60)[0] + 0.4 * probs[0]
     (cause,) = problem.explain(probs, time_limit=1).causes
     assert cause.conflict is None and "time ran out" in cause.note
+
+
+def test_a_conflict_that_is_hard_to_shrink_says_so_unless_a_time_limit_lifts_the_budget(monkeypatch):
+    monkeypatch.setattr("jointinf.sat.conflicts.EFFORT", 0)
+    monkeypatch.setattr("jointinf.sat.oracle.QUICK_PROPAGATIONS", 1)
+    holes = cp.intvar(0, 5, shape=7, name="hole")
+    problem = ji.compile(cp.Model([a != b for i, a in enumerate(holes) for b in holes[:i]], holes[0] != 3), holes)
+    assert not problem.explain({}).conflict.minimal
+    assert problem.explain({}, time_limit=60).conflict.minimal

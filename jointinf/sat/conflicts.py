@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from jointinf.deadline import Deadline, TimeUp
+from jointinf.deadline import Deadline, GaveUp, TimeUp
 from jointinf.engines import Goal
 from jointinf.engines.pipeline import Pipeline
 from jointinf.inputs.costs import Evidence
@@ -23,6 +23,9 @@ from jointinf.runtime.lazy import Lazy
 from jointinf.sat.cnf import Cnf
 from jointinf.sat.oracle import Oracle
 from jointinf.text import Text
+
+EFFORT = 1_000_000
+"""Without a time limit, a conflict is shrunk only until one test takes about a second."""
 
 _LATE = "time ran out before the cause was found."
 
@@ -181,13 +184,15 @@ class Explainer:
             core = set(self._oracle.core())
             while untried := [x for x in untried if x in core]:
                 self._deadline.check()
+                self._deadline.effort = EFFORT if self._deadline.remaining() == math.inf else math.inf
                 if self._oracle.solve(background + needed + untried[:-1], self._deadline):
                     needed.append(untried[-1])
                 else:
                     core = set(self._oracle.core())
                 untried = untried[:-1]
-        except TimeUp:
+        except (TimeUp, GaveUp):
             minimal = False
+        self._deadline.effort = math.inf
         fields: dict[str, Any] = {}
         for kind, key, value in map(self._statements.__getitem__, sorted(needed + untried)):
             entries = fields.setdefault(kind, {})
