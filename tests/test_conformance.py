@@ -276,7 +276,7 @@ def test_the_searches_of_auto_conform_alone_and_in_short_turns(routes, encoding,
     monkeypatch.setattr("jointinf.search.branching.STEPS", 2)
     turns = itertools.count()
 
-    def in_rotation(_, tolls, rungs):
+    def in_rotation(_, tolls, rungs, worths):
         at = list(tolls)[next(turns) % len(tolls)]
         return at, rungs.get(at, 0)
 

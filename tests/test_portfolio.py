@@ -120,7 +120,7 @@ def effort_on(odds, needs):
     """Play one item, on which each search needs some effort."""
     spent, total = {}, 0.0
     while True:
-        at, last = odds.next_turn(dict.fromkeys(range(len(needs)), 0.0), {k: rung_of(x) for k, x in spent.items()})
+        at, last = odds.next_turn(dict.fromkeys(range(len(needs)), 0.0), {k: rung_of(x) for k, x in spent.items()}, {})
         before, spent[at] = spent.get(at, 0) * odds.priors[at].resumes, min(needs[at], end_of(last))
         total += spent[at] - before
         if spent[at] == needs[at]:

@@ -112,12 +112,13 @@ class Odds:
         if not at_once or self._n % REPLAN == 0 or self._n.bit_count() == 1:
             self.opening = None
 
-    def next_turn(self, tolls: dict[int, float], rungs: dict[int, int]) -> tuple[int, int]:
+    def next_turn(self, tolls: dict[int, float], rungs: dict[int, int], worths: dict[int, int]) -> tuple[int, int]:
         """Which search goes next, and the last rung of its turn.
 
         Args:
             tolls: For each search that may, this item's share of the price of what it would have to build first.
             rungs: For those that have run on this item, the rung that they have reached.
+            worths: For those whose work serves later questions too, how many times it counts.
         """
         # The odds can be wrong about a hard item, so no search with a good prior falls far behind on one.
         level = max([rung for at, rung in rungs.items() if not self.priors[at].resumes], default=0) - BEHIND
@@ -131,9 +132,9 @@ class Odds:
             ):
                 return at, level - 1
         ratings = {at: self._rating(at, rungs.get(at, 0), toll) for at, toll in tolls.items()}
-        rated = sorted([(-rating, at, last) for at, (rating, last) in ratings.items()])
+        rated = sorted([(-rating * worths.get(at, 1), at, last) for at, (rating, last) in ratings.items()])
         _, at, last = rated[0]
-        rival = -rated[1][0] if rated[1:] else 0.0
+        rival = -rated[1][0] / worths.get(at, 1) if rated[1:] else 0.0
         record = self._records[at]
         hazards, start = record.hazards(self._hope), max(rungs.get(at, 0), record.first)
         most = max(last, start) + STRIDE

@@ -57,7 +57,7 @@ class Portfolio:
                 self.wins[found.backend] += 1
                 yield found
                 race.move_past(found.values)
-                contest.streams = [at for at, route in enumerate(self._routes.all) if route.streams]
+                contest.streams = {at: 1 + len(race.seen) for at, own in enumerate(self._routes.all) if own.streams}
         except TimeUp:
             for found in filter(None, () if race.seen else contest.hurry()):
                 race.offer(found.values, found.backend)
@@ -111,8 +111,8 @@ class _Contest(Generic[T]):
         self._runs: dict[int, Run[T]] = {}
         self._out: set[int] = set()
         self._totals = Counter[int]()
-        self.streams: list[int] = []
-        """After the first answer, the routes whose work on one answer serves all that follow."""
+        self.streams: dict[int, int] = {}
+        """After the first answer, the routes whose work on one serves all that follow, with about how many those are."""
 
     def close(self) -> None:
         self._deadline.effort = math.inf
@@ -161,10 +161,10 @@ class _Contest(Generic[T]):
             raise self._ledger.refusal(self._deadline)
         restarting = sum([total for at, total in self._totals.items() if at not in self.streams])
         for at in sorted(tolls.keys() & self.streams):
-            # The odds see only the next answer, so they would never let such a route catch up. It gets an equal share.
+            # Such a route loses until it has caught up, so the odds would starve it. It gets at least an equal share.
             if (owed := restarting - self._totals[at]) > tolls[at] + odds.priors[at].floor:
                 return at, rung_of(spent.get(at, 0) + owed / 2)
-        at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()})
+        at, last = odds.next_turn(tolls, {at: rung_of(effort) for at, effort in spent.items()}, self.streams)
         if not compiled and spent.get(at, odds.priors[at].floor) < NUMBA:
             last = min(last, rung_of(2 * NUMBA))  # By then the compiled search is earned, and should have its turn.
         odds.opening = (at, last) if opening else odds.opening
