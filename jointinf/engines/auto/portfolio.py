@@ -112,7 +112,7 @@ class _Contest(Generic[T]):
         self._out: set[int] = set()
         self._totals = Counter[int]()
         self.streams: dict[int, int] = {}
-        """After the first answer, the routes whose work on one serves all that follow, with about how many those are."""
+        """After the first answer, the routes whose work on one serves all that follow, with about how many follow."""
 
     def close(self) -> None:
         self._deadline.effort = math.inf
