@@ -15,6 +15,7 @@ import jointinf as ji
 from jointinf.engines.auto.ledger import Ledger
 from jointinf.engines.auto.odds import Odds, Prior, end_of, rung_of
 from jointinf.engines.auto.routes import Route
+from jointinf.engines.plan import plan
 from models import market_split, noisy_boards, rivals, sudoku
 
 
@@ -211,7 +212,6 @@ def test_what_was_being_built_when_time_ran_out_serves_a_later_call():
 
 def test_one_call_counts_its_compiling_towards_the_time_limit(monkeypatch):
     model, picks = market_split()
-    plan = ji.engines.plan.plan
     monkeypatch.setattr("jointinf.engines.plan.plan", lambda *arguments: (time.sleep(1.5), plan(*arguments))[1])
     start = time.perf_counter()
     assert ji.solve(model, (picks, np.linspace(0.1, 0.9, len(picks))), time_limit=2).reason == "time_limit"
@@ -284,6 +284,7 @@ def test_a_short_job_without_ties_does_not_wait_for_numba_to_compile(tmp_path):
 import jointinf as ji
 from jointinf.engines.auto.ledger import Ledger
 from jointinf.engines.auto.routes import Route
+from jointinf.engines.plan import plan
 from models import noisy_boards, sudoku
 problem, scores = ji.compile(*sudoku()), ji.Scores(logits=noisy_boards(100, noise=2)[0])
 results = problem.solve_batch(scores)
