@@ -93,19 +93,19 @@ class Optimiser(ABC):
         A solution's true cost rules out every dearer value, which frees the integers for a finer pass.
         """
         rules, costs, deadline = self.rules, race.item.costs, race.deadline
-        lower, cap, last_scale = race.lower, FIRST_CAP if race.best is None else race.upper, 0.0
-        while race.best is None or race.upper - lower > TOLERANCE:
+        cap, last_scale = FIRST_CAP if race.best is None else race.upper, 0.0
+        while race.best is None or race.upper - race.lower > TOLERANCE:
             forbidden = ~np.isfinite(costs) | (costs > race.upper * (1 + 1e-12))
             weights, scale = integer_weights(rules, np.where(forbidden, 0.0, costs), cap, self.capacity)
             if race.best is not None and scale < 1.5 * last_scale:
-                return Found(race.best.values, self.name, True, race.upper - lower)
+                return Found(race.best.values, self.name, True, race.upper - race.lower)
             deadline.check()
             if (answer := self._checked(Query(weights, forbidden, race.item.given, nogoods), deadline)) is None:
                 return None
             values, proved, bound = answer
             slots = rules.slots(values)
             race.offer(values, self.name)
-            race.bound(lower := max(lower, (int(weights[slots].sum()) if proved else bound) / scale))
+            race.bound((int(weights[slots].sum()) if proved else bound) / scale)
             if not proved:
                 raise TimeUp if deadline.effort == math.inf else GaveUp
             cap, last_scale = race.upper, 0.0 if costs[slots].max(initial=0) > cap else scale

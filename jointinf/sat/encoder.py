@@ -237,7 +237,7 @@ class Encoder(ABC):
         rules, scope = self.rules, [variable for variable, _ in linear.terms]
         if len(scope) != 2 or not all(map(self.by_value, scope)):
             return False
-        if not self.by_cases(linear):
+        if rules.sizes[scope[0]] * rules.sizes[scope[1]] > PAIRS:
             return False
         first, second = (rules.amounts(*term) for term in linear.terms)
         if linear.modulus:
@@ -247,11 +247,6 @@ class Encoder(ABC):
             partners = [_fitting(linear, first, second), _fitting(linear, second, first)]
         self._pairs(scope, partners, unless)
         return True
-
-    def by_cases(self, linear: Linear) -> bool:
-        """Whether a sum of two variables that have a literal for each value is best encoded case by case."""
-        (first, _), (second, _) = linear.terms
-        return self.rules.sizes[first] * self.rules.sizes[second] <= PAIRS
 
     def _partners(self, scope: Sequence[int], allowed: Iterable[Sequence[int]]) -> list[list[int]]:
         """For each of two variables and each of its values, a mask of the other's values that go with it."""

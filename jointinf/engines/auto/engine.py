@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Self
 
 from jointinf.deadline import Deadline
@@ -43,10 +43,10 @@ class Auto(Search):
         return lines + self._attempts.describe()
 
     def _review(self, effort: float, deadline: Deadline) -> None:
-        while (level := self._tried) < len(prices := self._attempts.prices) and effort >= prices[level]:
-            self._sweep, self._tried = self._sweep or self._attempts.at(level, deadline), level + 1
-            if self._sweep is not None:
-                self._tried = len(prices)
+        prices = self._attempts.prices
+        while self._sweep is None and (level := self._tried) < len(prices) and effort >= prices[level]:
+            # Another thread may find one meanwhile.
+            self._sweep, self._tried = self._attempts.at(level, deadline) or self._sweep, level + 1
         if self._sweep is not None:
             raise _Outgrown
 
@@ -65,13 +65,16 @@ class Auto(Search):
 
     def outcomes(self, batch: Batch, goal: Goal) -> Outcomes:
         start, observed, seen = time.perf_counter(), batch.observed[0].nonzero()[0], set[bytes]()
-        while True:
-            try:
-                with closing((self._sweep.outcomes if self._sweep else super().outcomes)(batch, goal)) as outcomes:
-                    for values, verdict in outcomes:
-                        if values is None or (reading := values[observed].tobytes()) not in seen:
-                            seen.add(b"" if values is None else reading)
-                            yield values, verdict
+        if self._sweep is None:
+            with suppress(_Outgrown), closing(super().outcomes(batch, goal)) as outcomes:
+                for values, verdict in outcomes:
+                    if values is not None:
+                        seen.add(values[observed].tobytes())
+                    yield values, verdict
                 return
-            except _Outgrown:
-                goal = goal.after(time.perf_counter() - start)
+            goal = goal.after(time.perf_counter() - start)
+        assert self._sweep is not None
+        with closing(self._sweep.outcomes(batch, goal)) as outcomes:
+            for values, verdict in outcomes:
+                if values is None or values[observed].tobytes() not in seen:
+                    yield values, verdict

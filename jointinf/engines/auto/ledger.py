@@ -14,14 +14,14 @@ from jointinf.search.race import Racer
 NUMBA = 500_000
 """The effort of loading Numba and a kernel. It is spent once the searches have spent as much, or their batch will."""
 
-FEW = 50
-"""With fewer items, the effort so far says little of what is to come, and counts half towards Numba."""
-
 ANOTHER_KERNEL = 100_000
 """The same, once Numba is loaded."""
 
 COMPILING = 10_000_000
 """The same, if the kernel is not in Numba's cache."""
+
+FEW = 50
+"""With fewer items, the effort so far says little of what is to come, and counts half towards Numba."""
 
 TO_COME = 16
 """For each item that a problem has had, it expects so many more to share in the price of a purchase."""

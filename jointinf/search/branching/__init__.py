@@ -59,13 +59,11 @@ class Branching:
             raise GaveUp
         facts = [[x] for fact in item.given.items() for x in counts.assume(*fact)]
         while True:
-            n_seen = len(race.seen)
             nogoods = [[-x for x in counts.spell(values, item.observed.tolist())] for values in race.seen]
             values = yield from self._cheapest(item.costs, item.observed, facts, nogoods, race.deadline, race)
-            if values is None and n_seen == len(race.seen):
+            if values is None:
                 return
-            if values is not None:
-                yield Found(values, NAME)
+            yield Found(values, NAME)
 
     def second(self, values: Ints, same: Sequence[int], differ: Sequence[int], deadline: Deadline) -> Ints | None:
         counts = self._counts
@@ -101,7 +99,6 @@ class Branching:
                     raise GaveUp
                 while True:
                     quota = done + int(min(SLICE, STEPS * max(deadline.effort, CALL)))
-                    tally[WORK] = done
                     stage = run(counts.formula, state, costs, rows, clauses, quota)
                     deadline.effort -= CALL + (tally.item(WORK) - done) / STEPS
                     done, values = tally.item(WORK), counts.from_truths(state.best > 0) if tally[SOLVED] else None

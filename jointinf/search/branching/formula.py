@@ -65,6 +65,7 @@ class Counts(Cnf):
         if linear.modulus or (most - least) * max(rules.sizes[v] for v, _ in linear.terms) > LARGEST:
             super().linear(linear, unless)
             return
+        bottom, top = least, most
         excess: list[tuple[int, int]] = []
         shortfall: list[tuple[int, int]] = []
         for variable, weight in linear.terms:
@@ -78,16 +79,14 @@ class Counts(Cnf):
                 bits = self.number(variable).times(abs(weight))
                 # The bits can spell more than the domain holds, so the other side counts from the largest number.
                 rising, falling, spare = bits, [(-x, w) for x, w in bits], sum(w for _, w in bits) - (high - low)
-                excess, shortfall = (
-                    (excess + rising, shortfall + falling) if weight > 0 else (excess + falling, shortfall + rising)
-                )
+                excess += rising if weight > 0 else falling
+                shortfall += falling if weight > 0 else rising
                 least, most = (least, most + spare) if weight > 0 else (least - spare, most)
         if linear.negated:
             below = self.new()
             self._at_most(excess, linear.low - 1 - least, [-below, *unless])
             self._at_most(shortfall, most - linear.high - 1, [below, *unless])
         else:
-            top, bottom = rules.span(linear.terms)[::-1]
             if linear.high < top:
                 self._at_most(excess, linear.high - least, unless)
             if linear.low > bottom:
